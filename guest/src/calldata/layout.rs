@@ -74,3 +74,16 @@ fn size_at(data: &[u8], offset: usize) -> Option<usize> {
     let size = usize::try_from(U256::from_be_bytes(word_at(data, offset)?.0)).ok()?;
     (size <= data.len()).then_some(size)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_offset_may_not_point_at_an_earlier_part() {
+        let kind = DynSolType::parse("(bytes,bytes)").unwrap();
+        let words = |words: [u8; 4]| words.map(|word| B256::with_last_byte(word).0).concat();
+        assert_eq!(length(&kind, &words([64, 96, 0, 0])), Some(128));
+        assert_eq!(length(&kind, &words([64, 64, 0, 0])), None);
+    }
+}

@@ -7,5 +7,13 @@
     reason = "tests fail by panicking"
 )]
 
+mod amounts;
+mod batches;
+mod calls;
+mod keys;
+mod named_calls;
+mod policies;
+mod requests;
+mod rules;
 mod scenario;
 mod vectors;

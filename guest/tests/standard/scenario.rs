@@ -1,6 +1,7 @@
 //! Stands in for the host: builds requests, answers questions, reads verdicts.
 
-use alloy_primitives::{Address, U256, address};
+use alloy_primitives::{Address, U256, address, hex};
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::{Value, json};
 use spendgate_standard::Policy;
 use spendgate_standard::contract::{
@@ -189,4 +190,25 @@ pub fn effects(action: &Action) -> Vec<(contract::Class, &str, Address, U256)> {
             )
         })
         .collect()
+}
+
+/// A call to `contract` that sends `value` wei.
+pub fn call(contract: Address, value: u64, calldata: &[u8]) -> Request {
+    request(
+        json!({"to": contract.to_string(), "amount": value.to_string(), "data": hex::encode_prefixed(calldata)}),
+    )
+}
+
+/// Whole USDC in base units.
+pub fn usdc(whole: u64) -> U256 {
+    U256::from(whole * 1_000_000)
+}
+
+/// The same cases on every run.
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(8453),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
