@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use alloy_primitives::hex;
-
 use crate::contract::Address;
 use crate::wording::quote;
 
@@ -55,18 +53,42 @@ pub fn parse(text: &str) -> Result<Spelled<'_>, String> {
 
 /// Reads an address without looking at its checksum.
 pub fn parse_any_case(text: &str) -> Result<Address, String> {
-    let mut bytes = [0; 20];
-    match text.trim().as_bytes() {
-        [b'0', b'x' | b'X', digits @ ..]
-            if digits.len() == 40 && hex::decode_to_slice(digits, &mut bytes).is_ok() =>
-        {
-            Ok(from_abi(bytes.into()))
-        }
-        _ => Err(format!(
+    decode(text).or_else(|| decode(text.trim())).ok_or_else(|| {
+        format!(
             "{} is not an address; write `0x` and 40 hex digits",
             quote(text)
-        )),
+        )
+    })
+}
+
+fn decode(text: &str) -> Option<Address> {
+    let [b'0', b'x' | b'X', digits @ ..] = text.as_bytes() else {
+        return None;
+    };
+    let (&[a, b, c, d, e], []) = digits.as_chunks() else {
+        return None;
+    };
+    let join = |high, low| Some(u64::from(hex_word(high)?) << 32 | u64::from(hex_word(low)?));
+    Some((hex_word(a)?, join(b, c)?, join(d, e)?))
+}
+
+/// Decodes eight hex digits at once, since a policy may hold millions of them.
+#[inline(always)]
+fn hex_word(digits: [u8; 8]) -> Option<u32> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    // Sets the top bit of each ASCII byte that is `least` or more.
+    let at_least = |word: u64, least: u8| word.wrapping_add(EACH * u64::from(0x80 - least));
+    let word = u64::from_le_bytes(digits);
+    let lower = word | (EACH * 0x20);
+    let numerals = at_least(word, b'0') & !at_least(word, b'9' + 1);
+    let letters = at_least(lower, b'a') & !at_least(lower, b'f' + 1);
+    if (numerals | letters) & !word & (EACH * 0x80) != EACH * 0x80 {
+        return None;
     }
+    let nibbles = (word & (EACH * 0x0f)).wrapping_add((letters >> 7 & EACH).wrapping_mul(9));
+    let bytes = (nibbles << 4 | nibbles >> 8) & 0x00ff_00ff_00ff_00ff;
+    let halves = (bytes << 8 | bytes >> 16) & 0x0000_ffff_0000_ffff;
+    Some((halves << 16 | halves >> 32) as u32)
 }
 
 /// Looks at eight hex digits at a time. Among hex digits, bit 6 marks a letter
@@ -103,4 +125,22 @@ pub const fn from_abi(address: alloy_primitives::Address) -> Address {
         (rest >> 64) as u64,
         rest as u64,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_byte_in_any_place_decodes_as_std_has_it() {
+        for (place, byte) in (0..8).flat_map(|place| (0..=255).map(move |byte| (place, byte))) {
+            let mut digits = *b"09afAF5c";
+            digits[place] = byte;
+            let text = str::from_utf8(&digits).ok().filter(|_| byte != b'+');
+            assert_eq!(
+                hex_word(digits),
+                text.and_then(|text| u32::from_str_radix(text, 16).ok())
+            );
+        }
+    }
 }

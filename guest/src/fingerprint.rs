@@ -8,7 +8,7 @@ use crate::contract::{Action, Class, Digest, Effect, Payload, Request, from_word
 use crate::json::{self, Json};
 
 /// Arguments nested deeper are hashed as they were written.
-const MAX_NORMALISED_DEPTH: usize = 16;
+const MAX_NORMALISED_DEPTH: usize = 8;
 
 pub fn of(action: &Action, request: &Request) -> Digest {
     let only_screens = |effect: &Effect| {

@@ -56,6 +56,11 @@ impl<'a> Json<'a> {
         parse_array(self.0).ok()
     }
 
+    /// An array of strings without escapes, in fewer passes than [`Self::array`] takes.
+    pub fn plain_strings(self) -> Option<Vec<&'a str>> {
+        serde_json::from_str(self.0).ok()
+    }
+
     pub fn object(self) -> Option<Vec<Member<'a>>> {
         parse_object(self.0).ok()
     }

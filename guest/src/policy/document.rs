@@ -119,6 +119,9 @@ impl<'a, 'f> Section<'a, 'f> {
     }
 
     pub fn addresses(&mut self, key: &str) -> Vec<Address> {
+        if let Some(addresses) = self.get(key).and_then(long_faultless_addresses) {
+            return addresses;
+        }
         let items = self.optional(key, array).unwrap_or_default();
         if items.len() <= MAX_CHECKSUMMED_ENTRIES {
             for (index, item) in items.iter().enumerate() {
@@ -232,6 +235,18 @@ impl<'a, 'f> Section<'a, 'f> {
             path => [path, key].join("."),
         }
     }
+}
+
+/// The quick way through a list in which there is nothing to note.
+fn long_faultless_addresses(value: Json) -> Option<Vec<Address>> {
+    let texts = value
+        .plain_strings()
+        .filter(|texts| texts.len() > MAX_CHECKSUMMED_ENTRIES)?;
+    let mut addresses = Vec::with_capacity(texts.len());
+    for text in texts {
+        addresses.push(address::parse_any_case(text).ok()?);
+    }
+    Some(addresses)
 }
 
 fn checksum_fault(text: &str) -> Option<String> {

@@ -101,20 +101,18 @@ impl Policy {
             .unwrap_or(DEFAULT_CHAIN_IDS.into());
         let assets = Assets::read(section, &chain_ids);
         let contracts = contracts::read(section, &chain_ids);
+        let listed: Vec<_> = assets
+            .tokens
+            .keys()
+            .chain(contracts.keys())
+            .copied()
+            .collect();
         let parse_class = |value| class::parse(&document::string(value)?);
         Self {
             version: section.optional("version", label),
-            allowlist: section
-                .addresses("recipientAllowlist")
-                .into_iter()
-                .collect(),
-            denylist: section.addresses("recipientDenylist").into_iter().collect(),
-            listed_contracts: assets
-                .tokens
-                .keys()
-                .chain(contracts.keys())
-                .copied()
-                .collect(),
+            allowlist: AddressSet::new(&section.addresses("recipientAllowlist")),
+            denylist: AddressSet::new(&section.addresses("recipientDenylist")),
+            listed_contracts: AddressSet::new(&listed),
             classes: section
                 .list("allowedActions", parse_class)
                 .unwrap_or(class::ALL.into()),
