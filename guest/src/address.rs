@@ -82,7 +82,7 @@ fn hex_word(digits: [u8; 8]) -> Option<u32> {
     let lower = word | (EACH * 0x20);
     let numerals = at_least(word, b'0') & !at_least(word, b'9' + 1);
     let letters = at_least(lower, b'a') & !at_least(lower, b'f' + 1);
-    if (numerals | letters) & !word & (EACH * 0x80) != EACH * 0x80 {
+    if (numerals | letters) & (EACH * 0x80) != EACH * 0x80 {
         return None;
     }
     let nibbles = (word & (EACH * 0x0f)).wrapping_add((letters >> 7 & EACH).wrapping_mul(9));

@@ -370,6 +370,33 @@ fn a_payment_is_a_twin_of_itself_in_a_batch_and_in_any_order() {
     );
 }
 
+#[test]
+fn an_approval_does_not_excuse_its_batch_from_the_daily_cap() {
+    let request = call(
+        USDC,
+        0,
+        &multicall(vec![approve(BOB, U256::ONE), transfer(BOB, U256::ONE)]),
+    );
+    decide_on(&policy(json!({})), &request, |_| answer(usdc(500)))
+        .assert_blocked(&["daily-cap-exceeded"]);
+}
+
+#[test]
+fn a_tokens_multicall_is_read_only_on_its_own_chains() {
+    let request = Request {
+        chain_id: "84532".into(),
+        ..call(USDC, 0, &multicall(vec![]))
+    };
+    decide(&policy(json!({})), &request).assert_held(&["unreadable-call"]);
+}
+
+#[test]
+fn an_account_with_an_unread_mode_is_screened() {
+    let policy = policy(json!({"recipientAllowlist": [ALICE.to_string()]}));
+    decide(&policy, &call(ACCOUNT, 0, &execute(&[0], vec![])))
+        .assert_blocked(&["recipient-not-allowlisted"]);
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

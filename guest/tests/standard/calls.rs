@@ -384,3 +384,12 @@ fn a_harmless_function_passes_on_its_chains_unless_its_contract_is_denied() {
     )
     .assert_blocked(&["action-not-allowed"]);
 }
+
+#[test]
+fn a_swap_for_the_zero_address_is_refused() {
+    let policy =
+        Policy::configure(include_str!("../../../policies/examples/base-swaps.json")).unwrap();
+    let buy =
+        swapExactETHForTokensCall::new((U256::ONE, vec![WETH, USDC], Address::ZERO, U256::MAX));
+    decide(&policy, &call(ROUTER, 7, &buy.abi_encode())).assert_blocked(&["invalid-recipient"]);
+}

@@ -164,3 +164,16 @@ fn actions_that_differ_are_not_twins() {
     fingerprints.dedup();
     assert_eq!(fingerprints.len(), count);
 }
+
+#[test]
+fn harmless_calls_are_told_apart_by_their_calldata() {
+    let functions = [json!({"signature": "vote(bool)", "harmless": true})];
+    let policy = policy(json!({"contracts": {ALICE.to_string(): {"functions": functions}}}));
+    let vote = |choice| {
+        reading(
+            &policy,
+            &request(json!({"function": "vote", "args": [choice]})),
+        )
+    };
+    assert_ne!(vote(true).fingerprint, vote(false).fingerprint);
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use alloy_primitives::{Address, U256};
-use serde_json::json;
+use serde_json::{Value, json};
 use spendgate_standard::Policy;
 use spendgate_standard::contract::from_words;
 
@@ -115,7 +115,7 @@ fn a_token_cannot_be_listed_twice_in_different_case() {
 
 #[test]
 fn a_function_must_say_where_its_money_goes() {
-    let signature = "f(address,uint256[],(address,bool))";
+    let signature = "f(address,uint256[],(address,bool),address[])";
     for (mut function, words) in [
         (json!({"class": "trade"}), "`asset` is required"),
         (
@@ -132,7 +132,7 @@ fn a_function_must_say_where_its_money_goes() {
             "is a `uint256[]`",
         ),
         (
-            json!({"class": "trade", "asset": 3, "amount": "1.0"}),
+            json!({"class": "trade", "asset": 4, "amount": "1.0"}),
             "leads nowhere",
         ),
         (
@@ -142,6 +142,10 @@ fn a_function_must_say_where_its_money_goes() {
         (
             json!({"class": "allowance", "asset": "native"}),
             "cannot be an allowance",
+        ),
+        (
+            json!({"class": "trade", "asset": "native", "counterparty": "3.*"}),
+            "one native value",
         ),
         (json!({"harmless": true, "asset": 0}), "has no `asset`"),
     ] {
@@ -264,5 +268,33 @@ fn the_example_policies_are_fit_for_a_live_rail() {
         let live_problems = Policy::configure(&fs::read_to_string(&file).unwrap())
             .map(|policy| policy.terms().live_problems);
         assert_eq!(live_problems, Ok(Vec::new()), "{}", file.display());
+    }
+}
+
+#[test]
+fn a_bad_entry_in_a_long_list_is_still_a_problem() {
+    let mut list = vec![format!("{ALICE:#x}"); 2_000];
+    list[1_500].pop();
+    assert_one_problem(
+        &json!({"recipientDenylist": list}).to_string(),
+        "recipientDenylist.1500:",
+    );
+}
+
+#[test]
+fn chains_symbols_and_token_addresses_have_bounds() {
+    let chains = Value::from_iter((1..=129).map(|id| (id.to_string(), json!({}))));
+    for (document, words) in [
+        (json!({"chains": chains}), "at most 128 chains"),
+        (
+            json!({"chains": {"1": {"symbol": "A\u{1b}B"}}}),
+            "not a symbol",
+        ),
+        (
+            json!({"tokens": {Address::ZERO.to_string(): {}}}),
+            "zero address",
+        ),
+    ] {
+        assert_one_problem(&document.to_string(), words);
     }
 }

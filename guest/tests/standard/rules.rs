@@ -239,3 +239,9 @@ fn a_twin_adds_its_reason_to_a_hold_but_not_to_a_block() {
         .assert_held(&[THRESHOLD, "possible-duplicate"]);
     decide_with_twin("0.06", "", TwinState::Held, "").assert_blocked(&["per-tx-cap-exceeded"]);
 }
+
+#[test]
+fn a_saturated_total_leaves_no_ether_budget() {
+    decide_on(&three_chains(), &request(json!({})), |_| answer(U256::MAX))
+        .assert_blocked(&["daily-cap-exceeded"]);
+}
