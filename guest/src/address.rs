@@ -18,8 +18,7 @@ pub struct Spelled<'a> {
 impl<'a> Spelled<'a> {
     /// The EIP-55 spelling, without hashing a second time.
     pub fn checksummed(self) -> Cow<'a, str> {
-        self.checksummed
-            .map_or_else(|| format(self.address).into(), Cow::from)
+        self.checksummed.map_or_else(|| format(self.address).into(), Cow::from)
     }
 }
 
@@ -29,36 +28,23 @@ pub fn parse(text: &str) -> Result<Spelled<'_>, String> {
     let text = text.trim();
     let digits = text.get(2..).unwrap_or_default();
     if !is_mixed_case(digits) {
-        return Ok(Spelled {
-            address,
-            checksummed: None,
-        });
+        return Ok(Spelled { address, checksummed: None });
     }
-    if !to_abi(address)
-        .to_checksum_buffer(None)
-        .as_str()
-        .ends_with(digits)
-    {
+    if !to_abi(address).to_checksum_buffer(None).as_str().ends_with(digits) {
         // The right spelling is withheld: pasting it would hide a mistyped digit.
         return Err(format!(
             "{} fails its EIP-55 checksum, so a character may be mistyped; copy the address again from its source",
             quote(text)
         ));
     }
-    Ok(Spelled {
-        address,
-        checksummed: text.starts_with("0x").then_some(text),
-    })
+    Ok(Spelled { address, checksummed: text.starts_with("0x").then_some(text) })
 }
 
 /// Reads an address without looking at its checksum.
 pub fn parse_any_case(text: &str) -> Result<Address, String> {
-    decode(text).or_else(|| decode(text.trim())).ok_or_else(|| {
-        format!(
-            "{} is not an address; write `0x` and 40 hex digits",
-            quote(text)
-        )
-    })
+    decode(text)
+        .or_else(|| decode(text.trim()))
+        .ok_or_else(|| format!("{} is not an address; write `0x` and 40 hex digits", quote(text)))
 }
 
 fn decode(text: &str) -> Option<Address> {
@@ -120,11 +106,7 @@ pub fn to_abi((high, middle, low): Address) -> alloy_primitives::Address {
 pub const fn from_abi(address: alloy_primitives::Address) -> Address {
     let [a, b, c, d, rest @ ..] = address.into_array();
     let rest = u128::from_be_bytes(rest);
-    (
-        u32::from_be_bytes([a, b, c, d]),
-        (rest >> 64) as u64,
-        rest as u64,
-    )
+    (u32::from_be_bytes([a, b, c, d]), (rest >> 64) as u64, rest as u64)
 }
 
 #[cfg(test)]
@@ -137,10 +119,7 @@ mod tests {
             let mut digits = *b"09afAF5c";
             digits[place] = byte;
             let text = str::from_utf8(&digits).ok().filter(|_| byte != b'+');
-            assert_eq!(
-                hex_word(digits),
-                text.and_then(|text| u32::from_str_radix(text, 16).ok())
-            );
+            assert_eq!(hex_word(digits), text.and_then(|text| u32::from_str_radix(text, 16).ok()));
         }
     }
 }

@@ -41,19 +41,9 @@ impl<'a> Written<'a> {
             _ => unit.is_empty() || could_be_unit(rest),
         };
         if is_number && is_well_formed {
-            Ok(Self {
-                text,
-                style,
-                whole,
-                fraction,
-                unit,
-            })
+            Ok(Self { text, style, whole, fraction, unit })
         } else {
-            Err(format!(
-                "{} is not an amount; {}",
-                quote(text),
-                advice(text.trim(), style)
-            ))
+            Err(format!("{} is not an amount; {}", quote(text), advice(text.trim(), style)))
         }
     }
 
@@ -63,9 +53,7 @@ impl<'a> Written<'a> {
     }
 
     pub fn is_zero(&self) -> bool {
-        digits(self.whole)
-            .chain(digits(self.significant_fraction()))
-            .all(|digit| digit == 0)
+        digits(self.whole).chain(digits(self.significant_fraction())).all(|digit| digit == 0)
     }
 
     /// The amount in base units of `asset`.
@@ -83,17 +71,8 @@ impl<'a> Written<'a> {
             let (text, name) = (quote(self.text), name(asset));
             format!("{text} is finer than the smallest part of {name}; write at most {places} decimal places")
         })?;
-        integer(
-            digits(self.whole)
-                .chain(fraction)
-                .chain(iter::repeat_n(0, padding)),
-        )
-        .ok_or_else(|| {
-            format!(
-                "{} does not fit in 256 bits; write a smaller amount",
-                quote(self.text)
-            )
-        })
+        integer(digits(self.whole).chain(fraction).chain(iter::repeat_n(0, padding)))
+            .ok_or_else(|| format!("{} does not fit in 256 bits; write a smaller amount", quote(self.text)))
     }
 
     /// The shortest whole-unit form, where that does not depend on the asset's decimals.
@@ -128,24 +107,17 @@ impl<'a> Written<'a> {
     }
 
     fn significant_fraction(&self) -> &'a str {
-        self.fraction
-            .unwrap_or_default()
-            .trim_end_matches(['0', '_'])
+        self.fraction.unwrap_or_default().trim_end_matches(['0', '_'])
     }
 }
 
 fn split_digits(text: &str) -> (&str, &str) {
-    let length = text
-        .bytes()
-        .take_while(|byte| matches!(byte, b'0'..=b'9' | b'_'))
-        .count();
+    let length = text.bytes().take_while(|byte| matches!(byte, b'0'..=b'9' | b'_')).count();
     text.split_at(length)
 }
 
 fn digits(text: &str) -> impl Iterator<Item = u8> + Clone {
-    text.bytes()
-        .filter(u8::is_ascii_digit)
-        .map(|byte| byte - b'0')
+    text.bytes().filter(u8::is_ascii_digit).map(|byte| byte - b'0')
 }
 
 /// Tells a unit from the rest of a mistyped number, as in `1e15`, `0x1f` or
@@ -165,9 +137,7 @@ fn integer(digits: impl Iterator<Item = u8>) -> Option<U256> {
         if total.is_zero() {
             return Some(U256::from(word));
         }
-        total
-            .checked_mul(U256::from(scale))?
-            .checked_add(U256::from(word))
+        total.checked_mul(U256::from(scale))?.checked_add(U256::from(word))
     };
     let (mut total, mut word, mut scale) = (U256::ZERO, 0_u64, 1_u64);
     for digit in digits {
@@ -191,10 +161,7 @@ fn advice(text: &str, style: AmountStyle) -> String {
     // Three digits after a comma may be thousands, so no spelling is offered for those.
     if let Some((_, after)) = text.split_once(',') {
         let mended = text.replacen(',', ".", 1);
-        if split_digits(after).0.len() != 3
-            && !after.contains(',')
-            && Written::parse(&mended, style).is_ok()
-        {
+        if split_digits(after).0.len() != 3 && !after.contains(',') && Written::parse(&mended, style).is_ok() {
             return format!("write {}", quote(&mended));
         }
     }

@@ -10,9 +10,6 @@ pub fn parse(text: &str) -> Result<u64, String> {
     let digits = text.trim();
     match digits.parse() {
         Ok(id) if id <= MAX_EXACT_JSON_INTEGER && !digits.starts_with('+') => Ok(id),
-        _ => Err(format!(
-            "{} is not a chain id; write a whole number below 2^53, such as 8453 for Base",
-            quote(text)
-        )),
+        _ => Err(format!("{} is not a chain id; write a whole number below 2^53, such as 8453 for Base", quote(text))),
     }
 }

@@ -3,12 +3,7 @@
 use crate::contract::Class;
 use crate::wording::quote;
 
-pub const ALL: [Class; 4] = [
-    Class::ValueTransfer,
-    Class::Allowance,
-    Class::Trade,
-    Class::ExternalPayment,
-];
+pub const ALL: [Class; 4] = [Class::ValueTransfer, Class::Allowance, Class::Trade, Class::ExternalPayment];
 
 pub fn name(class: Class) -> &'static str {
     match class {

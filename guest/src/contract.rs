@@ -12,12 +12,12 @@ pub(crate) mod bindings {
 }
 
 pub use bindings::exports::spendgate::policy::evaluate::{
-    AmountStyle, Budget, Description, Identity, Judgement, NamedCall, Payload, Prepared, Purpose,
-    Reading, Refusal, Request, Terms,
+    AmountStyle, Budget, Description, Identity, Judgement, NamedCall, Payload, Prepared, Purpose, Reading, Refusal,
+    Request, Terms,
 };
 pub use bindings::spendgate::policy::types::{
-    Action, Address, Answer, Asset, Call, Check, Class, Digest, Effect, Facts, Figures, Holding,
-    Measure, Problem, Question, Scope, Twin, TwinState, Uint256, Verdict,
+    Action, Address, Answer, Asset, Call, Check, Class, Digest, Effect, Facts, Figures, Holding, Measure, Problem,
+    Question, Scope, Twin, TwinState, Uint256, Verdict,
 };
 
 /// An integer as the contract carries it.
@@ -40,11 +40,7 @@ impl Check {
     pub(crate) fn new(name: &str, on_fault: Verdict, fault: Option<String>) -> Self {
         Self {
             name: name.to_owned(),
-            verdict: if fault.is_some() {
-                on_fault
-            } else {
-                Verdict::Allow
-            },
+            verdict: if fault.is_some() { on_fault } else { Verdict::Allow },
             detail: fault.unwrap_or_default(),
             figures: None,
         }

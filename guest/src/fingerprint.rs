@@ -11,19 +11,11 @@ use crate::json::{self, Json};
 const MAX_NORMALISED_DEPTH: usize = 8;
 
 pub fn of(action: &Action, request: &Request) -> Digest {
-    let only_screens = |effect: &Effect| {
-        action.call.is_some() && effect.asset.token.is_none() && from_words(effect.amount).is_zero()
-    };
+    let only_screens =
+        |effect: &Effect| action.call.is_some() && effect.asset.token.is_none() && from_words(effect.amount).is_zero();
     let effects = action.effects.iter().filter(|effect| !only_screens(effect));
     let mut effects: Vec<_> = effects
-        .map(|effect| {
-            (
-                effect.class == Class::Allowance,
-                effect.asset.token,
-                effect.counterparty,
-                effect.amount,
-            )
-        })
+        .map(|effect| (effect.class == Class::Allowance, effect.asset.token, effect.counterparty, effect.amount))
         .collect();
     effects.sort_unstable();
 
@@ -42,16 +34,10 @@ pub fn of(action: &Action, request: &Request) -> Digest {
     {
         hasher.update(address::to_abi(action.to));
         hash_text(&mut hasher, &call.calldata);
-        if let (true, Some(Payload::NamedCall(named))) =
-            (call.calldata.is_empty(), &request.payload)
-        {
+        if let (true, Some(Payload::NamedCall(named))) = (call.calldata.is_empty(), &request.payload) {
             hash_text(&mut hasher, named.function.trim().as_bytes());
             let arguments = json::parse_array(named.arguments.as_deref().unwrap_or_default());
-            hash_arguments(
-                &mut hasher,
-                &arguments.unwrap_or_default(),
-                MAX_NORMALISED_DEPTH,
-            );
+            hash_arguments(&mut hasher, &arguments.unwrap_or_default(), MAX_NORMALISED_DEPTH);
         }
     }
     to_words(U256::from_be_bytes::<32>(hasher.finalize().into()))
@@ -62,9 +48,7 @@ fn hash_arguments(hasher: &mut Sha256, arguments: &[Json], depth: usize) {
     hasher.update("[");
     for argument in arguments {
         match (argument.string(), argument.array()) {
-            (Some(text), _) if text.starts_with("0x") => {
-                hash_text(hasher, text.to_ascii_lowercase().as_bytes())
-            }
+            (Some(text), _) if text.starts_with("0x") => hash_text(hasher, text.to_ascii_lowercase().as_bytes()),
             (Some(text), _) => hash_text(hasher, text.as_bytes()),
             (None, Some(items)) if depth > 0 => hash_arguments(hasher, &items, depth - 1),
             (None, _) => hash_text(hasher, argument.text().as_bytes()),

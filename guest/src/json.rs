@@ -34,9 +34,7 @@ impl<'a> Json<'a> {
 
     /// A number as it was written.
     pub fn number(self) -> Option<&'a str> {
-        self.0
-            .starts_with(|first| matches!(first, '-' | '0'..='9'))
-            .then_some(self.0)
+        self.0.starts_with(|first| matches!(first, '-' | '0'..='9')).then_some(self.0)
     }
 
     pub fn string(self) -> Option<Cow<'a, str>> {

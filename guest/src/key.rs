@@ -32,15 +32,8 @@ pub fn identity(request: &Request, purpose: &Purpose, fields: &Fields) -> Option
     let normal = normalised(fields)?;
     let spelled = as_spelled(request, fields, &normal);
     let decision_hash = hash(&normal, chain_id, purpose)?;
-    let as_spelled_hash = if spelled == normal {
-        decision_hash
-    } else {
-        hash(&spelled, chain_id, purpose)?
-    };
-    Some(Identity {
-        decision_hash,
-        as_spelled_hash,
-    })
+    let as_spelled_hash = if spelled == normal { decision_hash } else { hash(&spelled, chain_id, purpose)? };
+    Some(Identity { decision_hash, as_spelled_hash })
 }
 
 fn normalised<'a>(fields: &Fields<'a>) -> Option<Spelling<'a>> {
@@ -55,23 +48,14 @@ fn normalised<'a>(fields: &Fields<'a>) -> Option<Spelling<'a>> {
             Token::Address(token) => Some(token.checksummed()),
             Token::Name => return None,
         },
-        spender: fields
-            .spender
-            .as_ref()
-            .ok()?
-            .map(|spender| spender.checksummed()),
+        spender: fields.spender.as_ref().ok()?.map(|spender| spender.checksummed()),
         ..Spelling::default()
     };
     let class = *fields.class.as_ref().ok()?;
     match fields.input.as_ref().ok()? {
         None => spelling.class = (class != Class::ValueTransfer).then(|| class::name(class)),
-        Some(Input::Calldata(bytes)) => {
-            spelling.calldata = Some(hex::encode_prefixed(bytes).into())
-        }
-        Some(Input::Named {
-            function,
-            arguments,
-        }) => {
+        Some(Input::Calldata(bytes)) => spelling.calldata = Some(hex::encode_prefixed(bytes).into()),
+        Some(Input::Named { function, arguments }) => {
             spelling.function = Some(function);
             spelling.arguments = arguments.map(|text| with_checksummed_addresses(text).into());
         }
@@ -112,11 +96,9 @@ fn as_spelled<'a>(request: &'a Request, fields: &Fields, normal: &'a Spelling) -
 
 /// Re-cases each quoted address, and changes nothing else.
 fn with_checksummed_addresses(arguments: &str) -> String {
-    let pieces = arguments.split('"').map(|piece| {
-        match (piece.len() == 42).then(|| address::parse(piece)) {
-            Some(Ok(address)) => address.checksummed(),
-            _ => piece.into(),
-        }
+    let pieces = arguments.split('"').map(|piece| match (piece.len() == 42).then(|| address::parse(piece)) {
+        Some(Ok(address)) => address.checksummed(),
+        _ => piece.into(),
     });
     pieces.collect::<Vec<_>>().join("\"")
 }
@@ -132,16 +114,10 @@ fn hash(spelling: &Spelling, chain_id: u64, purpose: &Purpose) -> Option<Digest>
         ("chainId", Some(&chain_id.to_string())),
         ("contractAddress", is_call.then_some(to)),
         ("data", spelling.calldata.as_deref()),
-        (
-            "epoch",
-            purpose.epoch.as_deref().filter(|epoch| !epoch.is_empty()),
-        ),
+        ("epoch", purpose.epoch.as_deref().filter(|epoch| !epoch.is_empty())),
         ("functionArgs", spelling.arguments.as_deref()),
         ("functionName", spelling.function),
-        (
-            "intent",
-            Some(if is_call { "contract-call" } else { "transfer" }),
-        ),
+        ("intent", Some(if is_call { "contract-call" } else { "transfer" })),
         ("reason", purpose.reason.as_deref()),
         ("recipientAddress", (!is_call).then_some(to)),
         ("spender", spelling.spender.as_deref()),
@@ -160,7 +136,5 @@ fn hash(spelling: &Spelling, chain_id: u64, purpose: &Purpose) -> Option<Digest>
         }
     }
     json.push(b'}');
-    Some(to_words(U256::from_be_bytes::<32>(
-        Sha256::digest(json).into(),
-    )))
+    Some(to_words(U256::from_be_bytes::<32>(Sha256::digest(json).into())))
 }

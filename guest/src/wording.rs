@@ -74,16 +74,6 @@ mod tests {
     #[test]
     fn durations_keep_their_two_largest_units() {
         let spans = [59, 61, 900, 11_130, 86_400, 266_400].map(duration);
-        assert_eq!(
-            spans,
-            [
-                "59 s",
-                "1 min 1 s",
-                "15 min",
-                "3 h 5 min",
-                "24 h",
-                "3 days 2 h"
-            ]
-        );
+        assert_eq!(spans, ["59 s", "1 min 1 s", "15 min", "3 h 5 min", "24 h", "3 days 2 h"]);
     }
 }

@@ -10,8 +10,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [module, component] = paths.as_slice() else {
         return Err("usage: componentize MODULE.wasm COMPONENT.wasm".into());
     };
-    let mut encoder = ComponentEncoder::default()
-        .validate(true)
-        .module(&fs::read(module)?)?;
+    let mut encoder = ComponentEncoder::default().validate(true).module(&fs::read(module)?)?;
     Ok(fs::write(component, encoder.encode()?)?)
 }

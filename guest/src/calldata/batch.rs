@@ -45,17 +45,9 @@ impl Batch {
         let parts = match (self, arguments.as_tuple().unwrap_or_default()) {
             (Self::Multicall, [.., Array(calls)]) => {
                 let part = |call: &DynSolValue| {
-                    Some(Part {
-                        target: contract,
-                        value: U256::ZERO,
-                        calldata: call.as_bytes()?.to_vec(),
-                    })
+                    Some(Part { target: contract, value: U256::ZERO, calldata: call.as_bytes()?.to_vec() })
                 };
-                calls
-                    .iter()
-                    .map(part)
-                    .collect::<Option<_>>()
-                    .ok_or(Fault::Malformed)
+                calls.iter().map(part).collect::<Option<_>>().ok_or(Fault::Malformed)
             }
             (Self::Multicall3, [.., Array(calls)]) => tuples(calls),
             (Self::MultiSend, [Bytes(packed)]) => multi_send(packed),
@@ -64,10 +56,7 @@ impl Batch {
             }
             _ => Err(Fault::Malformed),
         }?;
-        Ok(Contents {
-            parts,
-            has_unread: false,
-        })
+        Ok(Contents { parts, has_unread: false })
     }
 }
 
@@ -78,18 +67,11 @@ fn tuples(calls: &[DynSolValue]) -> Result<Vec<Part>, Fault> {
         };
         Some(Part {
             target: address::from_abi(target.as_address()?),
-            value: between
-                .iter()
-                .find_map(DynSolValue::as_uint)
-                .map_or(U256::ZERO, |(value, _)| value),
+            value: between.iter().find_map(DynSolValue::as_uint).map_or(U256::ZERO, |(value, _)| value),
             calldata: calldata.as_bytes()?.to_vec(),
         })
     };
-    calls
-        .iter()
-        .map(part)
-        .collect::<Option<_>>()
-        .ok_or(Fault::Malformed)
+    calls.iter().map(part).collect::<Option<_>>().ok_or(Fault::Malformed)
 }
 
 fn multi_send(mut packed: &[u8]) -> Result<Vec<Part>, Fault> {
@@ -112,14 +94,7 @@ fn packed_part(packed: &[u8]) -> Option<(Part, &[u8])> {
     let (length, rest) = rest.split_first_chunk::<32>()?;
     let (calldata, rest) = rest.split_at_checked(U256::from_be_bytes(*length).try_into().ok()?)?;
     let target = address::from_abi(target.into());
-    Some((
-        Part {
-            target,
-            value: U256::from_be_bytes(*value),
-            calldata: calldata.to_vec(),
-        },
-        rest,
-    ))
+    Some((Part { target, value: U256::from_be_bytes(*value), calldata: calldata.to_vec() }, rest))
 }
 
 /// A mode is a call type, an execution type, four reserved bytes, a selector and
@@ -127,21 +102,13 @@ fn packed_part(packed: &[u8]) -> Option<(Part, &[u8])> {
 fn erc7821(contract: Address, mode: &[u8; 32], data: &[u8]) -> Result<Contents, Fault> {
     let [call_type, _, _, _, _, _, a, b, c, d, payload @ ..] = *mode;
     let is_plain = matches!(mode, [_, 0 | 1, 0, 0, 0, 0, ..]) && payload == [0; 22];
-    let mut contents = Contents {
-        parts: Vec::new(),
-        has_unread: !is_plain,
-    };
+    let mut contents = Contents { parts: Vec::new(), has_unread: !is_plain };
     match (call_type, u32::from_be_bytes([a, b, c, d])) {
         (0xff, _) => return Err(Fault::Delegatecall),
         (1, 0 | 0x7821_0001) => add_erc7821_calls(&mut contents, data)?,
         (1, 0x7821_0002) => {
-            let decoded = decode(
-                &DynSolType::Tuple(vec![DynSolType::Array(DynSolType::Bytes.into())]),
-                data,
-            );
-            let Some([DynSolValue::Array(batches)]) =
-                decoded.as_ref().and_then(DynSolValue::as_tuple)
-            else {
+            let decoded = decode(&DynSolType::Tuple(vec![DynSolType::Array(DynSolType::Bytes.into())]), data);
+            let Some([DynSolValue::Array(batches)]) = decoded.as_ref().and_then(DynSolValue::as_tuple) else {
                 return Err(Fault::Malformed);
             };
             for batch in batches {
@@ -161,22 +128,14 @@ fn erc7821(contract: Address, mode: &[u8; 32], data: &[u8]) -> Result<Contents, 
 }
 
 fn add_erc7821_calls(contents: &mut Contents, data: &[u8]) -> Result<(), Fault> {
-    let call = DynSolType::Tuple(vec![
-        DynSolType::Address,
-        DynSolType::Uint(256),
-        DynSolType::Bytes,
-    ]);
+    let call = DynSolType::Tuple(vec![DynSolType::Address, DynSolType::Uint(256), DynSolType::Bytes]);
     let calls = DynSolType::Array(call.into());
     let decoded = decode(&DynSolType::Tuple(vec![calls.clone()]), data)
         .or_else(|| decode(&DynSolType::Tuple(vec![calls, DynSolType::Bytes]), data));
-    let Some([DynSolValue::Array(calls), op_data @ ..]) =
-        decoded.as_ref().and_then(DynSolValue::as_tuple)
-    else {
+    let Some([DynSolValue::Array(calls), op_data @ ..]) = decoded.as_ref().and_then(DynSolValue::as_tuple) else {
         return Err(Fault::Malformed);
     };
     contents.parts.extend(tuples(calls)?);
-    contents.has_unread |= op_data
-        .iter()
-        .any(|op_data| op_data.as_bytes() != Some(&[]));
+    contents.has_unread |= op_data.iter().any(|op_data| op_data.as_bytes() != Some(&[]));
     Ok(())
 }

@@ -60,9 +60,7 @@ impl Source {
             Self::Fixed(address) => Some(vec![*address]),
             Self::Argument(path) => {
                 let values = path.follow(arguments)?.into_iter();
-                values
-                    .map(|value| value.as_address().map(address::from_abi))
-                    .collect()
+                values.map(|value| value.as_address().map(address::from_abi)).collect()
             }
         }
     }
@@ -70,48 +68,27 @@ impl Source {
 
 impl Flow {
     /// None when an array is too short, or arrays that pair up differ in length.
-    pub fn movements(
-        &self,
-        class: Class,
-        contract: Address,
-        arguments: &DynSolValue,
-    ) -> Option<Vec<Movement>> {
+    pub fn movements(&self, class: Class, contract: Address, arguments: &DynSolValue) -> Option<Vec<Movement>> {
         let revoked = DynSolValue::Uint(U256::ZERO, 256);
         let tokens = self.token.addresses(contract, arguments)?;
         let counterparties = self.counterparty.addresses(contract, arguments)?;
-        let amounts = self
-            .amount
-            .as_ref()
-            .map_or(Some(vec![&revoked]), |path| path.follow(arguments))?;
+        let amounts = self.amount.as_ref().map_or(Some(vec![&revoked]), |path| path.follow(arguments))?;
 
         let columns = [
             (self.token.repeats(), tokens.len()),
             (self.counterparty.repeats(), counterparties.len()),
-            (
-                self.amount.as_ref().is_some_and(Path::repeats),
-                amounts.len(),
-            ),
+            (self.amount.as_ref().is_some_and(Path::repeats), amounts.len()),
         ];
-        let mut lengths = columns
-            .into_iter()
-            .filter_map(|(repeats, length)| repeats.then_some(length));
+        let mut lengths = columns.into_iter().filter_map(|(repeats, length)| repeats.then_some(length));
         let count = lengths.next().unwrap_or(1);
         if lengths.any(|length| length != count) {
             return None;
         }
-        let parties = iter::zip(
-            tokens.into_iter().cycle(),
-            counterparties.into_iter().cycle(),
-        );
+        let parties = iter::zip(tokens.into_iter().cycle(), counterparties.into_iter().cycle());
         let rows = parties.zip(amounts.into_iter().cycle()).take(count);
         rows.map(|((token, counterparty), value)| {
             let is_all_or_nothing = value.as_bool().is_some();
-            Some(Movement {
-                token,
-                counterparty,
-                amount: amount(class, value)?,
-                is_all_or_nothing,
-            })
+            Some(Movement { token, counterparty, amount: amount(class, value)?, is_all_or_nothing })
         })
         .collect()
     }
@@ -123,11 +100,7 @@ fn amount(class: Class, value: &DynSolValue) -> Option<U256> {
     match *value {
         DynSolValue::Bool(true) => Some(U256::MAX),
         DynSolValue::Bool(false) => Some(U256::ZERO),
-        DynSolValue::Uint(amount, bits)
-            if class == Class::Allowance && amount.count_ones() == bits =>
-        {
-            Some(U256::MAX)
-        }
+        DynSolValue::Uint(amount, bits) if class == Class::Allowance && amount.count_ones() == bits => Some(U256::MAX),
         DynSolValue::Uint(amount, _) => Some(amount),
         _ => None,
     }

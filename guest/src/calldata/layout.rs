@@ -31,10 +31,7 @@ fn array_length(item: &DynSolType, count: usize, data: &[u8]) -> Option<usize> {
     sequence_length(iter::repeat_n(item, count), data)
 }
 
-fn sequence_length<'a>(
-    members: impl Iterator<Item = &'a DynSolType>,
-    data: &[u8],
-) -> Option<usize> {
+fn sequence_length<'a>(members: impl Iterator<Item = &'a DynSolType>, data: &[u8]) -> Option<usize> {
     let mut end = 0;
     let mut tails = Vec::new();
     for member in members {

@@ -40,63 +40,37 @@ fn invalid(detail: String) -> Refused {
     Check::block("invalid-calldata", detail).into()
 }
 
-pub fn read(
-    policy: &Policy,
-    chain_id: u64,
-    contract: Address,
-    value: U256,
-    input: &Input,
-) -> Result<Action, Refused> {
+pub fn read(policy: &Policy, chain_id: u64, contract: Address, value: U256, input: &Input) -> Result<Action, Refused> {
     let mut reader = Reader::new(policy, chain_id);
     let (signature, calldata) = match *input {
         Input::Calldata(ref calldata) => (None, calldata.clone()),
-        Input::Named {
-            function,
-            arguments,
-        } => {
+        Input::Named { function, arguments } => {
             let known = standards::functions_at(policy, chain_id, contract);
-            let encoded =
-                encode(known, function.trim(), arguments.unwrap_or("[]")).map_err(invalid)?;
+            let encoded = encode(known, function.trim(), arguments.unwrap_or("[]")).map_err(invalid)?;
             if encoded.is_none() {
                 let (function, contract) = (quote(function), address::format(contract));
-                reader.unread.push(format!(
-                    "function {function} of {contract} is not one that the policy can read"
-                ));
+                reader.unread.push(format!("function {function} of {contract} is not one that the policy can read"));
             }
-            encoded.map_or((None, Vec::new()), |(signature, calldata)| {
-                (Some(signature), calldata)
-            })
+            encoded.map_or((None, Vec::new()), |(signature, calldata)| (Some(signature), calldata))
         }
     };
     let function = reader.call(contract, value, &calldata, 0)?;
-    let signature =
-        signature.or_else(|| function.map(|function| function.signature.canonical.clone()));
+    let signature = signature.or_else(|| function.map(|function| function.signature.canonical.clone()));
     Ok(Action {
-        class: summary(&reader.effects)
-            .or(function.map(|function| function.class))
-            .unwrap_or(Class::ValueTransfer),
+        class: summary(&reader.effects).or(function.map(|function| function.class)).unwrap_or(Class::ValueTransfer),
         chain_id,
         to: contract,
         spender: None,
         asset: policy.assets.native(chain_id).asset.clone(),
         amount: to_words(value),
-        call: Some(Call {
-            signature,
-            calldata,
-            unread: reader.unread,
-        }),
+        call: Some(Call { signature, calldata, unread: reader.unread }),
         effects: reader.effects,
     })
 }
 
 /// An allowance outlasts the call, so it is what an approver must see first.
 fn summary(effects: &[Effect]) -> Option<Class> {
-    let rank = |effect: &&Effect| {
-        (
-            effect.class != Class::Allowance,
-            from_words(effect.amount).is_zero(),
-        )
-    };
+    let rank = |effect: &&Effect| (effect.class != Class::Allowance, from_words(effect.amount).is_zero());
     effects.iter().min_by_key(rank).map(|effect| effect.class)
 }
 
@@ -107,41 +81,26 @@ fn encode<'p>(
     function: &str,
     arguments: &str,
 ) -> Result<Option<(String, Vec<u8>)>, String> {
-    let items = json::parse_array(arguments).map_err(|_| {
-        format!(
-            "{} is not a JSON array; write arguments like [\"0x…\", \"1000\"]",
-            quote(arguments)
-        )
-    })?;
+    let items = json::parse_array(arguments)
+        .map_err(|_| format!("{} is not a JSON array; write arguments like [\"0x…\", \"1000\"]", quote(arguments)))?;
     let encode_as = |signature: &Signature| {
         let values = arguments::sequence(&signature.parameters, &items)?;
-        Ok(Some((
-            signature.canonical.clone(),
-            signature.encode(&values),
-        )))
+        Ok(Some((signature.canonical.clone(), signature.encode(&values))))
     };
     if !is_valid_identifier(function) {
         return encode_as(&Signature::parse(function)?);
     }
     let signatures = known.map(|function| &function.signature);
-    let mut namesakes: Vec<_> = signatures
-        .filter(|known| known.name() == function && known.parameter_count() == items.len())
-        .collect();
+    let mut namesakes: Vec<_> =
+        signatures.filter(|known| known.name() == function && known.parameter_count() == items.len()).collect();
     namesakes.sort_by_key(|signature| signature.selector);
     namesakes.dedup_by_key(|signature| signature.selector);
     match namesakes.as_slice() {
         [] => Ok(None),
         [signature] => encode_as(signature),
         several => {
-            let signatures = list(
-                several
-                    .iter()
-                    .map(|signature| format!("`{}`", signature.canonical)),
-            );
-            Err(format!(
-                "{} could be any of {signatures}; give the full signature",
-                quote(function)
-            ))
+            let signatures = list(several.iter().map(|signature| format!("`{}`", signature.canonical)));
+            Err(format!("{} could be any of {signatures}; give the full signature", quote(function)))
         }
     }
 }

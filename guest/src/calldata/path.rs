@@ -25,8 +25,7 @@ pub struct Path(Vec<Step>);
 impl Path {
     /// Reads steps between dots: an index from 0, `last`, or at most one `*`.
     pub fn parse(text: &str, signature: &Signature, field: Field) -> Result<Self, String> {
-        let fault =
-            |what: &str| format!("{} {what} in {}", quote(text), quote(&signature.canonical));
+        let fault = |what: &str| format!("{} {what} in {}", quote(text), quote(&signature.canonical));
         let mut steps = Vec::new();
         let mut kind = &signature.parameters;
         for word in text.trim().split('.') {
@@ -43,14 +42,11 @@ impl Path {
             kind = member;
         }
         match (field, kind) {
-            (Field::Address, DynSolType::Address)
-            | (Field::Amount, DynSolType::Uint(_) | DynSolType::Bool) => Ok(Self(steps)),
-            (Field::Address, _) => {
-                Err(fault(&format!("is a `{kind}`")) + "; point it at an address")
+            (Field::Address, DynSolType::Address) | (Field::Amount, DynSolType::Uint(_) | DynSolType::Bool) => {
+                Ok(Self(steps))
             }
-            (Field::Amount, _) => {
-                Err(fault(&format!("is a `{kind}`")) + "; point it at an unsigned integer")
-            }
+            (Field::Address, _) => Err(fault(&format!("is a `{kind}`")) + "; point it at an address"),
+            (Field::Amount, _) => Err(fault(&format!("is a `{kind}`")) + "; point it at an unsigned integer"),
         }
     }
 

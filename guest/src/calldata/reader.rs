@@ -40,14 +40,7 @@ struct Visit {
 
 impl<'p> Reader<'p> {
     pub fn new(policy: &'p Policy, chain_id: u64) -> Self {
-        Self {
-            policy,
-            chain_id,
-            calls: 0,
-            tokens: Vec::new(),
-            effects: Vec::new(),
-            unread: Vec::new(),
-        }
+        Self { policy, chain_id, calls: 0, tokens: Vec::new(), effects: Vec::new(), unread: Vec::new() }
     }
 
     /// Reads a call that lies `depth` batches deep. Gives its function, if known.
@@ -60,12 +53,7 @@ impl<'p> Reader<'p> {
     ) -> Result<Option<&'p Function>, Refused> {
         refuse_if_lost(contract, None)?;
         let is_screened = !value.is_zero() || calldata.is_empty();
-        let mut visit = Visit {
-            contract,
-            class: Class::ValueTransfer,
-            forwarded: U256::ZERO,
-            is_screened,
-        };
+        let mut visit = Visit { contract, class: Class::ValueTransfer, forwarded: U256::ZERO, is_screened };
         let function = self.function(&mut visit, calldata, depth)?;
         if visit.is_screened {
             // What was sent on is already an effect, with its real recipient.
@@ -74,39 +62,29 @@ impl<'p> Reader<'p> {
         Ok(function)
     }
 
-    fn function(
-        &mut self,
-        visit: &mut Visit,
-        calldata: &[u8],
-        depth: usize,
-    ) -> Result<Option<&'p Function>, Refused> {
+    fn function(&mut self, visit: &mut Visit, calldata: &[u8], depth: usize) -> Result<Option<&'p Function>, Refused> {
         if calldata.is_empty() {
             return Ok(None);
         }
         let contract = visit.contract;
         let (selector, data) = calldata.split_first_chunk().ok_or_else(|| {
             let (calldata, contract) = (hex::encode_prefixed(calldata), address::format(contract));
-            invalid(format!(
-                "`{calldata}` for {contract} is shorter than a selector; give a whole call"
-            ))
+            invalid(format!("`{calldata}` for {contract} is shorter than a selector; give a whole call"))
         })?;
         let mut known = functions_at(self.policy, self.chain_id, contract);
         let Some(function) = known.find(|function| function.signature.selector == *selector) else {
             let (selector, contract) = (hex::encode_prefixed(selector), address::format(contract));
-            self.unread.push(format!(
-                "function {selector} of {contract} is not one that the policy can read"
-            ));
+            self.unread.push(format!("function {selector} of {contract} is not one that the policy can read"));
             visit.is_screened = true;
             return Ok(None);
         };
-        let arguments = signature::decode(&function.signature.parameters, data)
-            .ok_or_else(|| malformed(function, contract))?;
+        let arguments =
+            signature::decode(&function.signature.parameters, data).ok_or_else(|| malformed(function, contract))?;
         // Native value is spent at once, whatever the function that it comes with.
         if matches!(function.class, Class::Trade | Class::ExternalPayment) {
             visit.class = function.class;
         }
-        visit.is_screened |=
-            self.policy.denylist.contains(contract) && !is_token_function(function);
+        visit.is_screened |= self.policy.denylist.contains(contract) && !is_token_function(function);
         self.apply(function, visit, &arguments, depth)?;
         Ok(Some(function))
     }
@@ -127,28 +105,17 @@ impl<'p> Reader<'p> {
         };
         match &function.meaning {
             Meaning::ValueOnly { counterparty: None } => {}
-            Meaning::ValueOnly {
-                counterparty: Some(source),
-            } => {
-                for counterparty in source
-                    .addresses(contract, arguments)
-                    .ok_or_else(mismatched)?
-                {
+            Meaning::ValueOnly { counterparty: Some(source) } => {
+                for counterparty in source.addresses(contract, arguments).ok_or_else(mismatched)? {
                     refuse_if_lost(counterparty, None)?;
                     self.native(visit.class, counterparty, U256::ZERO)?;
                 }
             }
             Meaning::Flow(flow) => {
-                for movement in flow
-                    .movements(function.class, contract, arguments)
-                    .ok_or_else(mismatched)?
-                {
-                    let is_chosen_payee = function.class != Class::Allowance
-                        && matches!(flow.counterparty, Source::Argument(_));
-                    refuse_if_lost(
-                        movement.counterparty,
-                        is_chosen_payee.then_some(movement.token),
-                    )?;
+                for movement in flow.movements(function.class, contract, arguments).ok_or_else(mismatched)? {
+                    let is_chosen_payee =
+                        function.class != Class::Allowance && matches!(flow.counterparty, Source::Argument(_));
+                    refuse_if_lost(movement.counterparty, is_chosen_payee.then_some(movement.token))?;
                     self.token(function.class, &movement)?;
                 }
             }
@@ -183,9 +150,8 @@ impl<'p> Reader<'p> {
         }
         if contents.has_unread {
             let contract = address::format(contract);
-            self.unread.push(format!(
-                "the batch for {contract} has a mode or `opData` that only that account can read"
-            ));
+            self.unread
+                .push(format!("the batch for {contract} has a mode or `opData` that only that account can read"));
             visit.is_screened = true;
         }
         for part in contents.parts {
@@ -200,21 +166,12 @@ impl<'p> Reader<'p> {
     }
 
     fn token(&mut self, class: Class, movement: &Movement) -> Result<(), Refused> {
-        let &Movement {
-            token,
-            counterparty,
-            amount,
-            is_all_or_nothing,
-        } = movement;
+        let &Movement { token, counterparty, amount, is_all_or_nothing } = movement;
         let Some(caps) = self.policy.assets.tokens.get(&token) else {
             // Listing a collection as a token would not get this approval through.
             if is_all_or_nothing
                 && !amount.is_zero()
-                && let Some(fault) = rules::unlimited_allowance_to(
-                    self.policy,
-                    counterparty,
-                    &address::format(token),
-                )
+                && let Some(fault) = rules::unlimited_allowance_to(self.policy, counterparty, &address::format(token))
             {
                 return Err(Check::block("unlimited-allowance", fault).into());
             }
@@ -230,32 +187,15 @@ impl<'p> Reader<'p> {
     }
 
     fn native(&mut self, class: Class, counterparty: Address, amount: U256) -> Result<(), Refused> {
-        self.effect(
-            class,
-            self.policy.assets.native(self.chain_id),
-            counterparty,
-            amount,
-        )
+        self.effect(class, self.policy.assets.native(self.chain_id), counterparty, amount)
     }
 
-    fn effect(
-        &mut self,
-        class: Class,
-        caps: &Caps,
-        counterparty: Address,
-        amount: U256,
-    ) -> Result<(), Refused> {
+    fn effect(&mut self, class: Class, caps: &Caps, counterparty: Address, amount: U256) -> Result<(), Refused> {
         if self.effects.len() == MAX_EFFECTS {
             return Err(too_large(MAX_EFFECTS, "effects"));
         }
         let (asset, amount) = (caps.asset.clone(), to_words(amount));
-        self.effects.push(Effect {
-            class,
-            chain_id: self.chain_id,
-            asset,
-            counterparty,
-            amount,
-        });
+        self.effects.push(Effect { class, chain_id: self.chain_id, asset, counterparty, amount });
         Ok(())
     }
 }
@@ -266,9 +206,7 @@ fn is_token_function(function: &Function) -> bool {
 }
 
 fn refuse_if_lost(recipient: Address, token: Option<Address>) -> Result<(), Refused> {
-    rules::lost_payment(recipient, token).map_or(Ok(()), |fault| {
-        Err(Check::block("invalid-recipient", fault).into())
-    })
+    rules::lost_payment(recipient, token).map_or(Ok(()), |fault| Err(Check::block("invalid-recipient", fault).into()))
 }
 
 fn malformed(function: &Function, contract: Address) -> Refused {
@@ -279,9 +217,5 @@ fn malformed(function: &Function, contract: Address) -> Refused {
 }
 
 fn too_large(limit: usize, what: &str) -> Refused {
-    Check::block(
-        "batch-too-large",
-        format!("the call has more than {limit} {what}; split it into smaller ones"),
-    )
-    .into()
+    Check::block("batch-too-large", format!("the call has more than {limit} {what}; split it into smaller ones")).into()
 }

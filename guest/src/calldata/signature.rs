@@ -22,10 +22,7 @@ impl Signature {
     /// Reads `name(types)`. Parameters may be named, but a tuple's members may not.
     pub fn parse(text: &str) -> Result<Self, String> {
         Self::try_parse(text.trim()).ok_or_else(|| {
-            format!(
-                "{} is not a function signature; write one like `transfer(address,uint256)`",
-                quote(text)
-            )
+            format!("{} is not a function signature; write one like `transfer(address,uint256)`", quote(text))
         })
     }
 
@@ -35,21 +32,13 @@ impl Signature {
             return None;
         }
         let parameters = Parameters::parse(types).ok()?.resolve().ok()?;
-        if !parameters
-            .as_tuple()?
-            .iter()
-            .all(|parameter| is_supported(parameter, MAX_TYPE_DEPTH))
-        {
+        if !parameters.as_tuple()?.iter().all(|parameter| is_supported(parameter, MAX_TYPE_DEPTH)) {
             return None;
         }
         // alloy writes a tuple of one as `(bool,)`.
         let canonical = format!("{name}{}", parameters.sol_type_name().replace(",)", ")"));
         let selector = *keccak256(&canonical).first_chunk()?;
-        Some(Self {
-            canonical,
-            selector,
-            parameters,
-        })
+        Some(Self { canonical, selector, parameters })
     }
 
     pub fn name(&self) -> &str {
@@ -70,9 +59,7 @@ fn is_supported(kind: &DynSolType, depth: usize) -> bool {
     match kind {
         DynSolType::Function => false,
         DynSolType::Array(item) | DynSolType::FixedArray(item, _) => is_member_supported(item),
-        DynSolType::Tuple(members) => {
-            !members.is_empty() && members.iter().all(is_member_supported)
-        }
+        DynSolType::Tuple(members) => !members.is_empty() && members.iter().all(is_member_supported),
         _ => true,
     }
 }

@@ -91,73 +91,37 @@ const WELL_KNOWN: [(Standard, alloy_primitives::Address, &[u64]); 16] = [
 
 /// Built on the first call that is read, so that a plain transfer never pays for it.
 static BUILT_IN: LazyLock<Vec<(Standard, Function)>> = LazyLock::new(|| {
-    let flows = FLOWS
-        .into_iter()
-        .map(|(standard, class, signature, paths)| {
-            Some((
-                standard,
-                function(signature, class, |signature| flow(signature, paths))?,
-            ))
-        });
+    let flows = FLOWS.into_iter().map(|(standard, class, signature, paths)| {
+        Some((standard, function(signature, class, |signature| flow(signature, paths))?))
+    });
     let batches = BATCHES.into_iter().map(|(standard, batch, signature)| {
-        Some((
-            standard,
-            function(signature, Class::ValueTransfer, |_| {
-                Some(Meaning::Batch(batch))
-            })?,
-        ))
+        Some((standard, function(signature, Class::ValueTransfer, |_| Some(Meaning::Batch(batch)))?))
     });
-    let wrap = function("deposit()", Class::Trade, |_| {
-        Some(Meaning::ValueOnly { counterparty: None })
-    });
-    flows
-        .chain(batches)
-        .chain([wrap.map(|wrap| (Standard::Weth, wrap))])
-        .flatten()
-        .collect()
+    let wrap = function("deposit()", Class::Trade, |_| Some(Meaning::ValueOnly { counterparty: None }));
+    flows.chain(batches).chain([wrap.map(|wrap| (Standard::Weth, wrap))]).flatten().collect()
 });
 
-fn function(
-    signature: &str,
-    class: Class,
-    meaning: impl FnOnce(&Signature) -> Option<Meaning>,
-) -> Option<Function> {
+fn function(signature: &str, class: Class, meaning: impl FnOnce(&Signature) -> Option<Meaning>) -> Option<Function> {
     let signature = Signature::parse(signature).ok()?;
-    Some(Function {
-        meaning: meaning(&signature)?,
-        signature,
-        class,
-    })
+    Some(Function { meaning: meaning(&signature)?, signature, class })
 }
 
 fn flow(signature: &Signature, [token, amount, counterparty]: [&str; 3]) -> Option<Meaning> {
     let source = |text| match text {
         CONTRACT => Some(Source::Contract),
-        _ => Path::parse(text, signature, Field::Address)
-            .ok()
-            .map(Source::Argument),
+        _ => Path::parse(text, signature, Field::Address).ok().map(Source::Argument),
     };
     let amount = match amount {
         NOTHING => None,
         _ => Some(Path::parse(amount, signature, Field::Amount).ok()?),
     };
-    Some(Meaning::Flow(Flow {
-        token: source(token)?,
-        amount,
-        counterparty: source(counterparty)?,
-    }))
+    Some(Meaning::Flow(Flow { token: source(token)?, amount, counterparty: source(counterparty)? }))
 }
 
 impl Standard {
     /// Those that a policy can declare a contract to follow.
-    pub const LISTABLE: [Self; 6] = [
-        Self::Weth,
-        Self::Permit2,
-        Self::Multicall,
-        Self::Multicall3,
-        Self::MultiSend,
-        Self::Erc7821,
-    ];
+    pub const LISTABLE: [Self; 6] =
+        [Self::Weth, Self::Permit2, Self::Multicall, Self::Multicall3, Self::MultiSend, Self::Erc7821];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -174,49 +138,26 @@ impl Standard {
     pub fn parse(text: &str) -> Result<Self, String> {
         let named = |standard: &Self| standard.name().eq_ignore_ascii_case(text.trim());
         Self::LISTABLE.into_iter().find(named).ok_or_else(|| {
-            format!(
-                "{} is not a standard; {}",
-                quote(text),
-                suggestion(text, &Self::LISTABLE.map(Self::name))
-            )
+            format!("{} is not a standard; {}", quote(text), suggestion(text, &Self::LISTABLE.map(Self::name)))
         })
     }
 }
 
 /// The functions known at `contract`. The policy's own come first, and so win.
-pub fn functions_at(
-    policy: &Policy,
-    chain_id: u64,
-    contract: Address,
-) -> impl Iterator<Item = &Function> {
+pub fn functions_at(policy: &Policy, chain_id: u64, contract: Address) -> impl Iterator<Item = &Function> {
     let holds_on = |chain_ids: &[u64]| chain_ids.is_empty() || chain_ids.contains(&chain_id);
-    let listed = policy
-        .contracts
-        .get(&contract)
-        .filter(|listed| holds_on(&listed.chain_ids));
+    let listed = policy.contracts.get(&contract).filter(|listed| holds_on(&listed.chain_ids));
 
     let mut standards = vec![Standard::Token];
     standards.extend(listed.iter().flat_map(|listed| &listed.standards));
-    if policy
-        .assets
-        .tokens
-        .get(&contract)
-        .is_some_and(|token| token.applies_on(chain_id))
-    {
+    if policy.assets.tokens.get(&contract).is_some_and(|token| token.applies_on(chain_id)) {
         standards.push(Standard::Multicall);
     }
-    let well_known = WELL_KNOWN
-        .iter()
-        .filter(|(_, at, chain_ids)| *at == to_abi(contract) && holds_on(chain_ids));
+    let well_known = WELL_KNOWN.iter().filter(|(_, at, chain_ids)| *at == to_abi(contract) && holds_on(chain_ids));
     standards.extend(well_known.map(|(standard, ..)| standard));
 
-    let built_in = BUILT_IN
-        .iter()
-        .filter(move |(standard, _)| standards.contains(standard));
-    listed
-        .into_iter()
-        .flat_map(|listed| &listed.functions)
-        .chain(built_in.map(|(_, function)| function))
+    let built_in = BUILT_IN.iter().filter(move |(standard, _)| standards.contains(standard));
+    listed.into_iter().flat_map(|listed| &listed.functions).chain(built_in.map(|(_, function)| function))
 }
 
 #[cfg(test)]

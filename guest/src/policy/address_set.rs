@@ -67,11 +67,7 @@ impl AddressSet {
                 bucket.sort_unstable();
             }
         }
-        Self {
-            entries,
-            starts,
-            bucket_bits,
-        }
+        Self { entries, starts, bucket_bits }
     }
 
     pub fn contains(&self, address: Address) -> bool {
@@ -98,10 +94,7 @@ impl AddressSet {
 
     fn bucket_of(&self, entry: Entry) -> &[Entry] {
         match self.starts.get(entry.bucket(self.bucket_bits)..) {
-            Some(&[start, end, ..]) => self
-                .entries
-                .get(start as usize..end as usize)
-                .unwrap_or_default(),
+            Some(&[start, end, ..]) => self.entries.get(start as usize..end as usize).unwrap_or_default(),
             _ => &[],
         }
     }

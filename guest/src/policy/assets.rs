@@ -9,20 +9,8 @@ use crate::amount::{self, ETHER_SYMBOL, NATIVE_DECIMALS, Written};
 use crate::contract::{Address, AmountStyle, Asset, Holding, Measure, Question, Scope};
 use crate::json::Json;
 
-pub const TOKEN_KEYS: &[&str] = &[
-    "symbol",
-    "decimals",
-    "chains",
-    "maxPerTx",
-    "maxPerDay",
-    "requireApprovalOver",
-];
-pub const CHAIN_KEYS: &[&str] = &[
-    "symbol",
-    "maxPerTxWei",
-    "maxPerDayWei",
-    "requireApprovalOverWei",
-];
+pub const TOKEN_KEYS: &[&str] = &["symbol", "decimals", "chains", "maxPerTx", "maxPerDay", "requireApprovalOver"];
+pub const CHAIN_KEYS: &[&str] = &["symbol", "maxPerTxWei", "maxPerDayWei", "requireApprovalOverWei"];
 
 const DEFAULT_PER_PAYMENT: U256 = uint!(50_000_000_000_000_000_U256);
 const DEFAULT_PER_DAY: U256 = uint!(200_000_000_000_000_000_U256);
@@ -61,11 +49,7 @@ impl Window {
             scope: Scope::Everyone,
             window_seconds: DAY_SECONDS,
         };
-        Self {
-            limit,
-            question,
-            other_coins: Vec::new(),
-        }
+        Self { limit, question, other_coins: Vec::new() }
     }
 
     /// The one chain whose spend counts, if not all do.
@@ -99,37 +83,25 @@ impl Assets {
             windows: Vec::new(),
         };
 
-        let mut chains = policy.by_chain("chains", CHAIN_KEYS, |id, entry| {
-            match entry.optional("symbol", symbol) {
-                Some(symbol)
-                    if !symbol.is_empty() && !symbol.eq_ignore_ascii_case(ETHER_SYMBOL) =>
-                {
-                    read_own_coin(entry, id, symbol)
-                }
-                _ => Some(read_ether_chain(entry, id, &ether, shared_day.limit)),
+        let mut chains = policy.by_chain("chains", CHAIN_KEYS, |id, entry| match entry.optional("symbol", symbol) {
+            Some(symbol) if !symbol.is_empty() && !symbol.eq_ignore_ascii_case(ETHER_SYMBOL) => {
+                read_own_coin(entry, id, symbol)
             }
+            _ => Some(read_ether_chain(entry, id, &ether, shared_day.limit)),
         });
         if chains.len() > MAX_CHAINS {
             policy.problem("chains", format!("list at most {MAX_CHAINS} chains"));
         }
         let own_coins = chains.iter().filter(|(_, caps)| !caps.is_ether());
-        shared_day.other_coins = own_coins
-            .flat_map(|(_, caps)| &caps.windows)
-            .map(|window| window.question)
-            .collect();
+        shared_day.other_coins = own_coins.flat_map(|(_, caps)| &caps.windows).map(|window| window.question).collect();
         for (_, caps) in chains.iter_mut().filter(|(_, caps)| caps.is_ether()) {
             caps.windows.insert(0, shared_day.clone());
         }
         ether.windows.push(shared_day);
 
-        let tokens = policy.by_address("tokens", TOKEN_KEYS, |token, entry| {
-            read_token(entry, token, allowed_chain_ids)
-        });
-        Self {
-            ether,
-            chains: chains.into_iter().collect(),
-            tokens: tokens.into_iter().collect(),
-        }
+        let tokens =
+            policy.by_address("tokens", TOKEN_KEYS, |token, entry| read_token(entry, token, allowed_chain_ids));
+        Self { ether, chains: chains.into_iter().collect(), tokens: tokens.into_iter().collect() }
     }
 
     pub fn native(&self, chain_id: u64) -> &Caps {
@@ -173,10 +145,7 @@ fn read_ether_chain(entry: &mut Section, id: u64, ether: &Caps, shared_per_day: 
         chain_ids: vec![id],
         per_payment: per_payment.unwrap_or(ether.per_payment),
         approval_threshold: held_from.unwrap_or(ether.approval_threshold),
-        windows: per_day
-            .map(|limit| Window::day(limit, None, Some(id)))
-            .into_iter()
-            .collect(),
+        windows: per_day.map(|limit| Window::day(limit, None, Some(id))).into_iter().collect(),
     }
 }
 
@@ -199,11 +168,7 @@ fn read_token(entry: &mut Section, token: Address, allowed_chain_ids: &[u64]) ->
     let symbol = entry.optional("symbol", symbol).unwrap_or_default();
     let decimals = entry.required("decimals", |value| document::integer(value, MAX_DECIMALS));
     // Without decimals, the most there can be finds the faults that the caps would have under any.
-    let asset = Asset {
-        token: Some(token),
-        symbol,
-        decimals: decimals.unwrap_or(MAX_DECIMALS) as u8,
-    };
+    let asset = Asset { token: Some(token), symbol, decimals: decimals.unwrap_or(MAX_DECIMALS) as u8 };
     let per_payment = entry.required("maxPerTx", |value| cap(value, &asset));
     let per_day = entry.required("maxPerDay", |value| cap(value, &asset));
     let held_from = entry.optional("requireApprovalOver", |value| threshold(value, &asset));
@@ -217,20 +182,13 @@ fn read_token(entry: &mut Section, token: Address, allowed_chain_ids: &[u64]) ->
 }
 
 fn coin(symbol: String) -> Asset {
-    Asset {
-        token: None,
-        symbol,
-        decimals: NATIVE_DECIMALS,
-    }
+    Asset { token: None, symbol, decimals: NATIVE_DECIMALS }
 }
 
 fn symbol(value: Json) -> Result<String, String> {
     let symbol = document::string(value)?.trim().to_owned();
     if symbol.chars().count() > MAX_SYMBOL_CHARS || symbol.contains(char::is_control) {
-        return Err(format!(
-            "{} is not a symbol; write up to {MAX_SYMBOL_CHARS} printable characters",
-            value.quoted()
-        ));
+        return Err(format!("{} is not a symbol; write up to {MAX_SYMBOL_CHARS} printable characters", value.quoted()));
     }
     Ok(symbol)
 }
@@ -243,10 +201,7 @@ fn cap(value: Json, asset: &Asset) -> Result<U256, String> {
 }
 
 fn threshold(value: Json, asset: &Asset) -> Result<Option<U256>, String> {
-    if value
-        .string()
-        .is_some_and(|text| text.trim().eq_ignore_ascii_case("never"))
-    {
+    if value.string().is_some_and(|text| text.trim().eq_ignore_ascii_case("never")) {
         return Ok(None);
     }
     cap(value, asset).map(Some)

@@ -31,24 +31,11 @@ pub struct Section<'a, 'f> {
 }
 
 impl<'a, 'f> Section<'a, 'f> {
-    pub fn new(
-        path: String,
-        given: Vec<Member<'a>>,
-        keys: &[&str],
-        findings: &'f mut Findings,
-    ) -> Self {
-        let mut section = Self {
-            path,
-            members: Vec::new(),
-            findings,
-        };
+    pub fn new(path: String, given: Vec<Member<'a>>, keys: &[&str], findings: &'f mut Findings) -> Self {
+        let mut section = Self { path, members: Vec::new(), findings };
         for (key, value) in given {
             if !keys.contains(&key.as_str()) {
-                let message = format!(
-                    "{} is not a key here; {}",
-                    quote(&key),
-                    suggestion(&key, keys)
-                );
+                let message = format!("{} is not a key here; {}", quote(&key), suggestion(&key, keys));
                 section.problem(&key, message);
             } else if section.members.iter().any(|(earlier, _)| *earlier == key) {
                 section.problem(&key, format!("{} is given twice; keep one", quote(&key)));
@@ -62,26 +49,15 @@ impl<'a, 'f> Section<'a, 'f> {
     /// The object `value`, which lies at `key` below this one.
     pub fn child(&mut self, key: &str, value: Json<'a>, keys: &[&str]) -> Option<Section<'a, '_>> {
         let members = self.note(key, object(value))?;
-        Some(Section::new(
-            self.path_to(key),
-            members,
-            keys,
-            self.findings,
-        ))
+        Some(Section::new(self.path_to(key), members, keys, self.findings))
     }
 
     pub fn problem(&mut self, key: &str, message: String) {
-        self.findings.problems.push(Problem {
-            path: self.path_to(key),
-            message,
-        });
+        self.findings.problems.push(Problem { path: self.path_to(key), message });
     }
 
     pub fn live_problem(&mut self, key: &str, message: String) {
-        self.findings.live_problems.push(Problem {
-            path: self.path_to(key),
-            message,
-        });
+        self.findings.live_problems.push(Problem { path: self.path_to(key), message });
     }
 
     /// Whether `key` has a value. A null counts as none, here and in every read.
@@ -89,31 +65,19 @@ impl<'a, 'f> Section<'a, 'f> {
         self.get(key).is_some()
     }
 
-    pub fn optional<T>(
-        &mut self,
-        key: &str,
-        parse: impl FnOnce(Json<'a>) -> Result<T, String>,
-    ) -> Option<T> {
+    pub fn optional<T>(&mut self, key: &str, parse: impl FnOnce(Json<'a>) -> Result<T, String>) -> Option<T> {
         let value = self.get(key)?;
         self.note(key, parse(value))
     }
 
-    pub fn required<T>(
-        &mut self,
-        key: &str,
-        parse: impl FnOnce(Json<'a>) -> Result<T, String>,
-    ) -> Option<T> {
+    pub fn required<T>(&mut self, key: &str, parse: impl FnOnce(Json<'a>) -> Result<T, String>) -> Option<T> {
         if !self.has(key) {
             self.problem(key, format!("`{key}` is required here; add it"));
         }
         self.optional(key, parse)
     }
 
-    pub fn list<T>(
-        &mut self,
-        key: &str,
-        parse: impl Fn(Json<'a>) -> Result<T, String>,
-    ) -> Option<Vec<T>> {
+    pub fn list<T>(&mut self, key: &str, parse: impl Fn(Json<'a>) -> Result<T, String>) -> Option<Vec<T>> {
         let items = self.optional(key, array)?;
         Some(self.parse_items(key, &items, parse))
     }
@@ -170,10 +134,7 @@ impl<'a, 'f> Section<'a, 'f> {
     pub fn own_chain_ids(&mut self, allowed: &[u64]) -> Vec<u64> {
         let ids = self.list("chains", chain_id);
         if ids.as_ref().is_some_and(Vec::is_empty) {
-            self.problem(
-                "chains",
-                "name at least one chain, or leave `chains` out".to_owned(),
-            );
+            self.problem("chains", "name at least one chain, or leave `chains` out".to_owned());
         } else if ids.is_none() && allowed.len() != 1 {
             let example = allowed.first().unwrap_or(&8453);
             let message = format!(
@@ -239,9 +200,7 @@ impl<'a, 'f> Section<'a, 'f> {
 
 /// The quick way through a list in which there is nothing to note.
 fn long_faultless_addresses(value: Json) -> Option<Vec<Address>> {
-    let texts = value
-        .plain_strings()
-        .filter(|texts| texts.len() > MAX_CHECKSUMMED_ENTRIES)?;
+    let texts = value.plain_strings().filter(|texts| texts.len() > MAX_CHECKSUMMED_ENTRIES)?;
     let mut addresses = Vec::with_capacity(texts.len());
     for text in texts {
         addresses.push(address::parse_any_case(text).ok()?);
@@ -250,37 +209,22 @@ fn long_faultless_addresses(value: Json) -> Option<Vec<Address>> {
 }
 
 fn checksum_fault(text: &str) -> Option<String> {
-    address::parse(text)
-        .err()
-        .filter(|_| address::parse_any_case(text).is_ok())
+    address::parse(text).err().filter(|_| address::parse_any_case(text).is_ok())
 }
 
 pub fn string(value: Json<'_>) -> Result<Cow<'_, str>, String> {
-    value.string().ok_or_else(|| {
-        format!(
-            "{} is not a string; put it in double quotes",
-            value.quoted()
-        )
-    })
+    value.string().ok_or_else(|| format!("{} is not a string; put it in double quotes", value.quoted()))
 }
 
 pub fn boolean(value: Json) -> Result<bool, String> {
-    value.boolean().ok_or_else(|| {
-        format!(
-            "{} is not a boolean; write true or false, without quotes",
-            value.quoted()
-        )
-    })
+    value.boolean().ok_or_else(|| format!("{} is not a boolean; write true or false, without quotes", value.quoted()))
 }
 
 pub fn integer(value: Json, max: u64) -> Result<u64, String> {
     let number = value.number().and_then(|text| text.parse().ok());
-    number.filter(|number| *number <= max).ok_or_else(|| {
-        format!(
-            "{} will not do; write a whole number from 0 to {max}, without quotes",
-            value.quoted()
-        )
-    })
+    number
+        .filter(|number| *number <= max)
+        .ok_or_else(|| format!("{} will not do; write a whole number from 0 to {max}, without quotes", value.quoted()))
 }
 
 pub fn chain_id(value: Json) -> Result<u64, String> {
@@ -288,16 +232,9 @@ pub fn chain_id(value: Json) -> Result<u64, String> {
 }
 
 pub fn array(value: Json<'_>) -> Result<Vec<Json<'_>>, String> {
-    value
-        .array()
-        .ok_or_else(|| format!("{} is not a list; put it in [ ]", value.quoted()))
+    value.array().ok_or_else(|| format!("{} is not a list; put it in [ ]", value.quoted()))
 }
 
 fn object(value: Json<'_>) -> Result<Vec<Member<'_>>, String> {
-    value.object().ok_or_else(|| {
-        format!(
-            "{} is not an object; write its keys in {{ }}",
-            value.quoted()
-        )
-    })
+    value.object().ok_or_else(|| format!("{} is not an object; write its keys in {{ }}", value.quoted()))
 }

@@ -67,21 +67,12 @@ pub struct Policy {
 impl Policy {
     /// Reads a JSON policy document, or lists every problem in it.
     pub fn configure(document: &str) -> Result<Self, Vec<Problem>> {
-        let members =
-            json::parse_object(document.trim_start_matches('\u{feff}')).map_err(|error| {
-                let message = format!("the policy is not a JSON object: {error}");
-                vec![Problem {
-                    path: String::new(),
-                    message,
-                }]
-            })?;
+        let members = json::parse_object(document.trim_start_matches('\u{feff}')).map_err(|error| {
+            let message = format!("the policy is not a JSON object: {error}");
+            vec![Problem { path: String::new(), message }]
+        })?;
         let mut findings = Findings::default();
-        let mut policy = Self::read(&mut Section::new(
-            String::new(),
-            members,
-            KEYS,
-            &mut findings,
-        ));
+        let mut policy = Self::read(&mut Section::new(String::new(), members, KEYS, &mut findings));
         if !findings.problems.is_empty() {
             return Err(findings.problems);
         }
@@ -96,29 +87,18 @@ impl Policy {
 
     fn read(section: &mut Section) -> Self {
         section.optional("$schema", document::string);
-        let chain_ids = section
-            .list("chainAllowlist", document::chain_id)
-            .unwrap_or(DEFAULT_CHAIN_IDS.into());
+        let chain_ids = section.list("chainAllowlist", document::chain_id).unwrap_or(DEFAULT_CHAIN_IDS.into());
         let assets = Assets::read(section, &chain_ids);
         let contracts = contracts::read(section, &chain_ids);
-        let listed: Vec<_> = assets
-            .tokens
-            .keys()
-            .chain(contracts.keys())
-            .copied()
-            .collect();
+        let listed: Vec<_> = assets.tokens.keys().chain(contracts.keys()).copied().collect();
         let parse_class = |value| class::parse(&document::string(value)?);
         Self {
             version: section.optional("version", label),
             allowlist: AddressSet::new(&section.addresses("recipientAllowlist")),
             denylist: AddressSet::new(&section.addresses("recipientDenylist")),
             listed_contracts: AddressSet::new(&listed),
-            classes: section
-                .list("allowedActions", parse_class)
-                .unwrap_or(class::ALL.into()),
-            allow_unlimited_allowance: section
-                .optional("allowUnlimitedAllowance", document::boolean)
-                .unwrap_or(false),
+            classes: section.list("allowedActions", parse_class).unwrap_or(class::ALL.into()),
+            allow_unlimited_allowance: section.optional("allowUnlimitedAllowance", document::boolean).unwrap_or(false),
             terms: read_terms(section),
             chain_ids,
             assets,
@@ -130,25 +110,18 @@ impl Policy {
 fn read_terms(section: &mut Section) -> Terms {
     let seconds = |value| document::integer(value, MAX_SECONDS);
     Terms {
-        approval_ttl_seconds: section
-            .optional("approvalTtlSeconds", seconds)
-            .unwrap_or(DEFAULT_APPROVAL_TTL_SECONDS),
+        approval_ttl_seconds: section.optional("approvalTtlSeconds", seconds).unwrap_or(DEFAULT_APPROVAL_TTL_SECONDS),
         duplicate_window_seconds: section
             .optional("duplicateWindowSeconds", seconds)
             .unwrap_or(DEFAULT_DUPLICATE_WINDOW_SECONDS),
-        approvers: section
-            .optional("approverPublicKey", public_key)
-            .into_iter()
-            .collect(),
+        approvers: section.optional("approverPublicKey", public_key).into_iter().collect(),
         gate_public_key: section.optional("gatePublicKey", public_key),
         live_problems: Vec::new(),
     }
 }
 
 fn label(value: Json) -> Result<String, String> {
-    let label = value
-        .number_or_string()
-        .map_or_else(|| document::string(value), Ok)?;
+    let label = value.number_or_string().map_or_else(|| document::string(value), Ok)?;
     Ok(label.into_owned())
 }
 
@@ -186,10 +159,7 @@ mod tests {
             let object = schema.pointer(pointer).unwrap();
             let mut keys = keys.to_vec();
             keys.sort_unstable();
-            assert_eq!(
-                Vec::from_iter(object["properties"].as_object().unwrap().keys()),
-                keys
-            );
+            assert_eq!(Vec::from_iter(object["properties"].as_object().unwrap().keys()), keys);
             assert_eq!(object["additionalProperties"], false, "{pointer}");
         }
     }
@@ -197,28 +167,18 @@ mod tests {
     #[test]
     fn schema_has_the_parsers_names() {
         let definitions = &schema()["$defs"];
-        assert_eq!(
-            definitions["class"]["enum"],
-            json!(class::ALL.map(class::name))
-        );
-        assert_eq!(
-            definitions["standard"]["enum"],
-            json!(Standard::LISTABLE.map(Standard::name))
-        );
+        assert_eq!(definitions["class"]["enum"], json!(class::ALL.map(class::name)));
+        assert_eq!(definitions["standard"]["enum"], json!(Standard::LISTABLE.map(Standard::name)));
     }
 
     #[test]
     fn schema_has_the_parsers_defaults() {
         let schema = schema();
         let properties = schema["properties"].as_object().unwrap().iter();
-        let defaults = properties
-            .filter_map(|(key, about)| Some((key.clone(), about.get("default")?.clone())));
+        let defaults = properties.filter_map(|(key, about)| Some((key.clone(), about.get("default")?.clone())));
         let defaults = Value::Object(defaults.collect());
         assert_eq!(defaults["maxPerDayWei"], "0.20eth");
         let spelled_out = Policy::configure(&defaults.to_string()).unwrap();
-        assert_eq!(
-            spelled_out.describe(),
-            Policy::configure("{}").unwrap().describe()
-        );
+        assert_eq!(spelled_out.describe(), Policy::configure("{}").unwrap().describe());
     }
 }

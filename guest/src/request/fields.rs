@@ -54,16 +54,11 @@ impl<'a> Fields<'a> {
         let amount_text = request.amount.as_deref().filter(is_given);
         Self {
             to: address::parse(&request.to),
-            amount: amount_text
-                .map(|text| amount(policy, text, request.amount_style, caps))
-                .transpose(),
+            amount: amount_text.map(|text| amount(policy, text, request.amount_style, caps)).transpose(),
             chain_id,
             spender: request.spender.as_deref().map(address::parse).transpose(),
             token,
-            class: request
-                .class
-                .as_deref()
-                .map_or(Ok(Class::ValueTransfer), class::parse),
+            class: request.class.as_deref().map_or(Ok(Class::ValueTransfer), class::parse),
             input: request.payload.as_ref().map_or(Ok(None), input),
             caps,
         }
@@ -73,28 +68,18 @@ impl<'a> Fields<'a> {
 fn token(text: &str) -> Result<Token<'_>, String> {
     let trimmed = text.trim();
     let not_a_token = || {
-        format!(
-            "{} is not a token; give the token's address, or no token at all to pay the native coin",
-            quote(text)
-        )
+        format!("{} is not a token; give the token's address, or no token at all to pay the native coin", quote(text))
     };
     match address::parse(text) {
         Ok(token) if token.address == address::ZERO => Err(not_a_token()),
         Ok(token) => Ok(Token::Address(token)),
-        Err(_) if trimmed.is_empty() || trimmed.eq_ignore_ascii_case("native") => {
-            Err(not_a_token())
-        }
+        Err(_) if trimmed.is_empty() || trimmed.eq_ignore_ascii_case("native") => Err(not_a_token()),
         Err(failed_checksum) if address::parse_any_case(text).is_ok() => Err(failed_checksum),
         Err(_) => Ok(Token::Name),
     }
 }
 
-fn amount<'a>(
-    policy: &Policy,
-    text: &'a str,
-    style: AmountStyle,
-    caps: Option<&Caps>,
-) -> Result<Amount<'a>, String> {
+fn amount<'a>(policy: &Policy, text: &'a str, style: AmountStyle, caps: Option<&Caps>) -> Result<Amount<'a>, String> {
     let written = Written::parse(text, style)?;
     let base_units = match caps {
         Some(caps) => Some(written.base_units(&caps.asset)?),
@@ -102,10 +87,7 @@ fn amount<'a>(
         // The request will be refused. pi-crypto-gate reports its amount as if in ether.
         None => written.base_units(&policy.assets.ether.asset).ok(),
     };
-    Ok(Amount {
-        written,
-        base_units,
-    })
+    Ok(Amount { written, base_units })
 }
 
 fn input(payload: &Payload) -> Result<Option<Input<'_>>, String> {
@@ -115,13 +97,8 @@ fn input(payload: &Payload) -> Result<Option<Input<'_>>, String> {
             arguments: call.arguments.as_deref().filter(|text| !text.is_empty()),
         })),
         Payload::Calldata(text) => match hex::decode(text.trim()) {
-            Ok(bytes) if text.trim().starts_with("0x") => {
-                Ok((!bytes.is_empty()).then_some(Input::Calldata(bytes)))
-            }
-            _ => Err(format!(
-                "{} is not calldata; write `0x` and an even number of hex digits",
-                quote(text)
-            )),
+            Ok(bytes) if text.trim().starts_with("0x") => Ok((!bytes.is_empty()).then_some(Input::Calldata(bytes))),
+            _ => Err(format!("{} is not calldata; write `0x` and an even number of hex digits", quote(text))),
         },
     }
 }

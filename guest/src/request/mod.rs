@@ -5,9 +5,7 @@ mod fields;
 use alloy_primitives::U256;
 
 pub use self::fields::{Amount, Fields, Token};
-use crate::contract::{
-    Action, AmountStyle, Check, Class, Effect, Prepared, Reading, Refusal, Request, to_words,
-};
+use crate::contract::{Action, AmountStyle, Check, Class, Effect, Prepared, Reading, Refusal, Request, to_words};
 use crate::policy::Policy;
 use crate::wording::quote;
 use crate::{address, calldata, fingerprint, key, rules};
@@ -40,15 +38,9 @@ fn base_units(fields: &Fields) -> Option<U256> {
 
 fn read_action(policy: &Policy, request: &Request, fields: &Fields) -> Result<Action, Vec<Check>> {
     let faults = faults(request, fields);
-    let (true, Ok(to), Ok(chain_id), Ok(spender), Ok(token), Ok(class), Ok(input)) = (
-        faults.is_empty(),
-        &fields.to,
-        &fields.chain_id,
-        &fields.spender,
-        &fields.token,
-        &fields.class,
-        &fields.input,
-    ) else {
+    let (true, Ok(to), Ok(chain_id), Ok(spender), Ok(token), Ok(class), Ok(input)) =
+        (faults.is_empty(), &fields.to, &fields.chain_id, &fields.spender, &fields.token, &fields.class, &fields.input)
+    else {
         return Err(faults);
     };
     let Some(caps) = fields.caps else {
@@ -59,8 +51,7 @@ fn read_action(policy: &Policy, request: &Request, fields: &Fields) -> Result<Ac
     };
     let amount = base_units(fields).unwrap_or_default();
     if let Some(input) = input {
-        return calldata::read(policy, *chain_id, to.address, amount, input)
-            .map_err(|check| vec![*check]);
+        return calldata::read(policy, *chain_id, to.address, amount, input).map_err(|check| vec![*check]);
     }
     let spender = spender.map(|spender| spender.address);
     let effect = Effect {
@@ -127,8 +118,7 @@ fn recipient_fault(fields: &Fields, shape: Shape) -> Option<String> {
 }
 
 fn amount_fault(request: &Request, fields: &Fields, shape: Shape) -> Option<String> {
-    let needs_more_than_zero =
-        shape == Shape::Payment && request.amount_style != AmountStyle::WholeUnits;
+    let needs_more_than_zero = shape == Shape::Payment && request.amount_style != AmountStyle::WholeUnits;
     match &fields.amount {
         Err(fault) => Some(fault.clone()),
         Ok(None) if shape != Shape::Call => Some("the request has no amount; give one".to_owned()),
@@ -143,13 +133,12 @@ fn amount_fault(request: &Request, fields: &Fields, shape: Shape) -> Option<Stri
 fn spender_fault(fields: &Fields, shape: Shape) -> Option<String> {
     match (&fields.spender, shape) {
         (Err(fault), _) => Some(fault.clone()),
-        (Ok(None), Shape::Allowance) => Some(
-            "an allowance needs a spender; give the address that may take the tokens".to_owned(),
-        ),
-        (Ok(Some(spender)), Shape::Allowance) if spender.address == address::ZERO => Some(
-            "the zero address cannot be a spender; give the address that may take the tokens"
-                .to_owned(),
-        ),
+        (Ok(None), Shape::Allowance) => {
+            Some("an allowance needs a spender; give the address that may take the tokens".to_owned())
+        }
+        (Ok(Some(spender)), Shape::Allowance) if spender.address == address::ZERO => {
+            Some("the zero address cannot be a spender; give the address that may take the tokens".to_owned())
+        }
         (Ok(Some(spender)), Shape::Payment) => Some(format!(
             "spender {} is given, but only an allowance has one; leave it out, or set the action to `allowance`",
             spender.checksummed()
@@ -165,10 +154,9 @@ fn spender_fault(fields: &Fields, shape: Shape) -> Option<String> {
 fn token_fault(request: &Request, fields: &Fields, shape: Shape) -> Option<String> {
     match (&fields.token, &request.token) {
         (Err(fault), _) => Some(fault.clone()),
-        (Ok(_), None) if shape == Shape::Allowance => Some(
-            "an allowance needs a token, since the native coin has none; give the token's address"
-                .to_owned(),
-        ),
+        (Ok(_), None) if shape == Shape::Allowance => {
+            Some("an allowance needs a token, since the native coin has none; give the token's address".to_owned())
+        }
         (Ok(_), Some(token)) if request.payload.is_some() => Some(format!(
             "token {} is given with a call, whose calldata alone says what moves; leave it out",
             quote(token)

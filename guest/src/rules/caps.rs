@@ -4,9 +4,7 @@ use alloy_primitives::U256;
 
 use super::permission::unlisted_token;
 use crate::amount::{name, show};
-use crate::contract::{
-    Action, Answer, Check, Class, Facts, Figures, Question, Verdict, from_words, to_words,
-};
+use crate::contract::{Action, Answer, Check, Class, Facts, Figures, Question, Verdict, from_words, to_words};
 use crate::policy::{Caps, Policy, Window};
 use crate::wording::duration;
 
@@ -24,23 +22,14 @@ pub struct Tally<'p> {
 }
 
 impl Tally<'_> {
-    fn check(
-        &self,
-        name: &str,
-        verdict: Verdict,
-        fault: Option<String>,
-        [amount, spent, limit]: [U256; 3],
-    ) -> Check {
+    fn check(&self, name: &str, verdict: Verdict, fault: Option<String>, [amount, spent, limit]: [U256; 3]) -> Check {
         let figures = Figures {
             effect: self.first_effect,
             amount: to_words(amount),
             spent: to_words(spent),
             limit: to_words(limit),
         };
-        Check {
-            figures: Some(figures),
-            ..Check::new(name, verdict, fault)
-        }
+        Check { figures: Some(figures), ..Check::new(name, verdict, fault) }
     }
 }
 
@@ -51,20 +40,13 @@ pub fn tally<'p>(policy: &'p Policy, action: &Action) -> Result<Vec<Tally<'p>>, 
         let (token, amount) = (effect.asset.token, from_words(effect.amount));
         let has_allowance = effect.class == Class::Allowance;
         let paid = if has_allowance { U256::ZERO } else { amount };
-        if let Some(tally) = tallies
-            .iter_mut()
-            .find(|tally| tally.caps.asset.token == token)
-        {
+        if let Some(tally) = tallies.iter_mut().find(|tally| tally.caps.asset.token == token) {
             tally.paid = tally.paid.and_then(|sum| sum.checked_add(paid));
-            tally.paid_or_allowed = tally
-                .paid_or_allowed
-                .and_then(|sum| sum.checked_add(amount));
+            tally.paid_or_allowed = tally.paid_or_allowed.and_then(|sum| sum.checked_add(amount));
             tally.has_allowance |= has_allowance;
         } else {
             let caps = policy.assets.caps(token, action.chain_id);
-            let caps = caps.ok_or_else(|| {
-                unlisted_token(policy, token.unwrap_or_default(), action.chain_id)
-            })?;
+            let caps = caps.ok_or_else(|| unlisted_token(policy, token.unwrap_or_default(), action.chain_id))?;
             tallies.push(Tally {
                 caps,
                 first_effect: index,
@@ -98,20 +80,11 @@ pub fn per_payment(tallies: &[Tally], checks: &mut Vec<Check>) {
             let (amount, limit) = (show(amount, asset), show(limit, asset));
             format!("{amount} is over the cap of {limit} for one payment; ask for no more than that, or have the operator raise the cap")
         });
-        checks.push(tally.check(
-            PER_PAYMENT,
-            Verdict::Block,
-            fault,
-            [amount, U256::ZERO, limit],
-        ));
+        checks.push(tally.check(PER_PAYMENT, Verdict::Block, fault, [amount, U256::ZERO, limit]));
     }
 }
 
-pub fn per_window(
-    tallies: &[Tally],
-    facts: &Facts,
-    checks: &mut Vec<Check>,
-) -> Result<(), Box<Check>> {
+pub fn per_window(tallies: &[Tally], facts: &Facts, checks: &mut Vec<Check>) -> Result<(), Box<Check>> {
     pass_if_nothing_moves(PER_WINDOW, tallies, checks);
     let mut answers = facts.answers.iter();
     let mismatch = || {
@@ -126,27 +99,18 @@ pub fn per_window(
             let amount = tally.paid.unwrap_or(U256::MAX);
             let total = tally.paid.and_then(|paid| paid.checked_add(spent));
             let only_allows = tally.has_allowance && amount.is_zero();
-            let fault =
-                (!only_allows && total.is_none_or(|total| total > window.limit)).then(|| {
-                    let frees_in_ms = frees_at_ms.map(|at| at.saturating_sub(facts.now_ms));
-                    over_window(tally.caps, window, amount, spent, frees_in_ms)
-                });
-            checks.push(tally.check(
-                PER_WINDOW,
-                Verdict::Block,
-                fault,
-                [amount, spent, window.limit],
-            ));
+            let fault = (!only_allows && total.is_none_or(|total| total > window.limit)).then(|| {
+                let frees_in_ms = frees_at_ms.map(|at| at.saturating_sub(facts.now_ms));
+                over_window(tally.caps, window, amount, spent, frees_in_ms)
+            });
+            checks.push(tally.check(PER_WINDOW, Verdict::Block, fault, [amount, spent, window.limit]));
         }
     }
     answers.next().map_or(Ok(()), |_| Err(mismatch().into()))
 }
 
 /// What counts against a window, and when some of that ages out.
-fn spent_in<'a>(
-    window: &Window,
-    answers: &mut impl Iterator<Item = &'a Answer>,
-) -> Option<(U256, Option<u64>)> {
+fn spent_in<'a>(window: &Window, answers: &mut impl Iterator<Item = &'a Answer>) -> Option<(U256, Option<u64>)> {
     let all = answers.next()?;
     let (mut spent, mut frees_at_ms) = (from_words(all.total), all.frees_at_ms);
     for _ in &window.other_coins {
@@ -160,13 +124,7 @@ fn spent_in<'a>(
     Some((spent, frees_at_ms))
 }
 
-fn over_window(
-    caps: &Caps,
-    window: &Window,
-    amount: U256,
-    spent: U256,
-    frees_in_ms: Option<u64>,
-) -> String {
+fn over_window(caps: &Caps, window: &Window, amount: U256, spent: U256, frees_in_ms: Option<u64>) -> String {
     let mend = match frees_in_ms {
         _ if amount > window.limit => {
             "waiting will not help, so ask for less or have the operator raise the cap".to_owned()
@@ -174,13 +132,10 @@ fn over_window(
         Some(ms) => format!("more frees up in {}", duration(ms.div_ceil(1_000))),
         None => "more frees up as earlier payments settle and age out".to_owned(),
     };
-    let [amount, left, limit] = [amount, window.limit.saturating_sub(spent), window.limit]
-        .map(|figure| show(figure, &caps.asset));
+    let [amount, left, limit] =
+        [amount, window.limit.saturating_sub(spent), window.limit].map(|figure| show(figure, &caps.asset));
     let span = duration(window.question.window_seconds);
-    let place = window
-        .chain_id()
-        .map(|id| format!(" on chain {id}"))
-        .unwrap_or_default();
+    let place = window.chain_id().map(|id| format!(" on chain {id}")).unwrap_or_default();
     format!("{amount} is more than the {left} left of {limit} per {span}{place}; {mend}")
 }
 
@@ -192,22 +147,14 @@ pub fn approval_threshold(tallies: &[Tally], is_blocked: bool, checks: &mut Vec<
         let fault = if is_blocked {
             None
         } else if tally.has_allowance {
-            Some(format!(
-                "this changes who may take {} later; a person must approve every allowance",
-                name(asset)
-            ))
+            Some(format!("this changes who may take {} later; a person must approve every allowance", name(asset)))
         } else {
             threshold.filter(|threshold| amount >= *threshold).map(|threshold| {
                 let (amount, threshold) = (show(amount, asset), show(threshold, asset));
                 format!("{amount} is at or over the approval threshold of {threshold}; a person must approve it")
             })
         };
-        checks.push(tally.check(
-            THRESHOLD,
-            Verdict::Hold,
-            fault,
-            [amount, U256::ZERO, threshold.unwrap_or(U256::MAX)],
-        ));
+        checks.push(tally.check(THRESHOLD, Verdict::Hold, fault, [amount, U256::ZERO, threshold.unwrap_or(U256::MAX)]));
     }
 }
 

@@ -12,32 +12,26 @@ pub fn lost_payment(recipient: Address, token: Option<Address>) -> Option<String
         _ => return None,
     };
     let recipient = address::format(recipient);
-    Some(format!(
-        "{recipient} is {what}, where money is lost; give the recipient's address"
-    ))
+    Some(format!("{recipient} is {what}, where money is lost; give the recipient's address"))
 }
 
 /// Everyone who gains by an action. Revoking an allowance gives its spender nothing.
 fn screened(action: &Action) -> impl Iterator<Item = Address> {
     let effects = action.effects.iter();
-    let gains = effects
-        .filter(|effect| effect.class != Class::Allowance || !from_words(effect.amount).is_zero());
+    let gains = effects.filter(|effect| effect.class != Class::Allowance || !from_words(effect.amount).is_zero());
     gains.map(|effect| effect.counterparty)
 }
 
 pub fn denylisted(policy: &Policy, action: &Action) -> Option<String> {
     let denied = address::format(screened(action).find(|party| policy.denylist.contains(*party))?);
-    Some(format!(
-        "{denied} is on the denylist; only the operator can take it off `recipientDenylist`"
-    ))
+    Some(format!("{denied} is on the denylist; only the operator can take it off `recipientDenylist`"))
 }
 
 pub fn not_allowlisted(policy: &Policy, action: &Action) -> Option<String> {
     if policy.allowlist.is_empty() {
         return None;
     }
-    let stranger =
-        address::format(screened(action).find(|party| !policy.allowlist.contains(*party))?);
+    let stranger = address::format(screened(action).find(|party| !policy.allowlist.contains(*party))?);
     Some(format!(
         "{stranger} is not on the allowlist; check the address, or have the operator add it to `recipientAllowlist`"
     ))
@@ -45,8 +39,7 @@ pub fn not_allowlisted(policy: &Policy, action: &Action) -> Option<String> {
 
 pub fn lookalike(policy: &Policy, action: &Action) -> Option<String> {
     let lists = [&policy.allowlist, &policy.listed_contracts];
-    let mut strangers =
-        screened(action).filter(|party| !lists.iter().any(|list| list.contains(*party)));
+    let mut strangers = screened(action).filter(|party| !lists.iter().any(|list| list.contains(*party)));
     strangers.find_map(|stranger| {
         let listed = address::format(lists.iter().find_map(|list| list.with_same_ends(stranger))?);
         let stranger = address::format(stranger);

@@ -26,42 +26,14 @@ fn checks(policy: &Policy, action: &Action, facts: &Facts) -> Result<Vec<Check>,
 
     checks.block("asset-not-configured", None);
     checks.block("action-not-allowed", permission::class(policy, action));
-    checks.block(
-        "chain-not-allowed",
-        permission::chain(policy, action.chain_id),
-    );
-    checks.only_if_failed(
-        "token-not-on-chain",
-        Verdict::Block,
-        permission::token_chain(&tallies, action.chain_id),
-    );
-    checks.block(
-        "recipient-denylisted",
-        counterparty::denylisted(policy, action),
-    );
-    checks.block(
-        "recipient-not-allowlisted",
-        counterparty::not_allowlisted(policy, action),
-    );
-    let on_lookalike = if policy.allowlist.is_empty() {
-        Verdict::Hold
-    } else {
-        Verdict::Block
-    };
-    checks.only_if_failed(
-        "lookalike-recipient",
-        on_lookalike,
-        counterparty::lookalike(policy, action),
-    );
-    if action
-        .effects
-        .iter()
-        .any(|effect| effect.class == Class::Allowance)
-    {
-        checks.block(
-            "unlimited-allowance",
-            permission::unlimited_allowance(policy, action),
-        );
+    checks.block("chain-not-allowed", permission::chain(policy, action.chain_id));
+    checks.only_if_failed("token-not-on-chain", Verdict::Block, permission::token_chain(&tallies, action.chain_id));
+    checks.block("recipient-denylisted", counterparty::denylisted(policy, action));
+    checks.block("recipient-not-allowlisted", counterparty::not_allowlisted(policy, action));
+    let on_lookalike = if policy.allowlist.is_empty() { Verdict::Hold } else { Verdict::Block };
+    checks.only_if_failed("lookalike-recipient", on_lookalike, counterparty::lookalike(policy, action));
+    if action.effects.iter().any(|effect| effect.class == Class::Allowance) {
+        checks.block("unlimited-allowance", permission::unlimited_allowance(policy, action));
     }
     caps::per_payment(&tallies, &mut checks.0);
     caps::per_window(&tallies, facts, &mut checks.0)?;

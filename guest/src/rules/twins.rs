@@ -4,10 +4,7 @@ use crate::contract::{Facts, Twin, TwinState};
 use crate::wording::duration;
 
 pub fn duplicate(facts: &Facts) -> Option<String> {
-    let unknown = facts
-        .twins
-        .iter()
-        .find(|twin| twin.state == TwinState::Unknown);
+    let unknown = facts.twins.iter().find(|twin| twin.state == TwinState::Unknown);
     let not_told_apart = |twin: &&Twin| facts.epoch.is_empty() || twin.epoch == facts.epoch;
     let twin = unknown.or_else(|| facts.twins.iter().find(not_told_apart))?;
 
@@ -20,15 +17,10 @@ pub fn duplicate(facts: &Facts) -> Option<String> {
         TwinState::Settled => format!("settled {age} ago"),
     };
     let advice = match twin.state {
-        TwinState::Unknown => {
-            "it may have paid, so wait until it is resolved, or have a person approve this one"
-        }
+        TwinState::Unknown => "it may have paid, so wait until it is resolved, or have a person approve this one",
         _ => {
             "if this is a retry, repeat that request unchanged; if a second payment is meant, give it a new epoch or have a person approve it"
         }
     };
-    Some(format!(
-        "payment {} does the same and {state}; {advice}",
-        twin.payment_id
-    ))
+    Some(format!("payment {} does the same and {state}; {advice}", twin.payment_id))
 }

@@ -16,47 +16,25 @@ fn base_units(policy: &Policy, fields: Value) -> Option<U256> {
 #[test]
 fn harmless_spellings_are_one_amount() {
     let policy = policy(json!({}));
-    for amount in [
-        " 0.5 ",
-        ".5",
-        "00.50000000000",
-        "0.5usdc",
-        "0.5 UsDc",
-        "500_000",
-    ] {
+    for amount in [" 0.5 ", ".5", "00.50000000000", "0.5usdc", "0.5 UsDc", "500_000"] {
         let fields = json!({"amount": amount, "token": USDC.to_string()});
-        assert_eq!(
-            base_units(&policy, fields),
-            Some(U256::from(500_000)),
-            "{amount}"
-        );
+        assert_eq!(base_units(&policy, fields), Some(U256::from(500_000)), "{amount}");
     }
 }
 
 #[test]
 fn a_bare_integer_follows_the_interfaces_style() {
     let policy = policy(json!({}));
-    let read = |amount, whole_units| {
-        base_units(
-            &policy,
-            json!({"amount": amount, "wholeUnits": whole_units}),
-        )
-    };
+    let read = |amount, whole_units| base_units(&policy, json!({"amount": amount, "wholeUnits": whole_units}));
     assert_eq!(read("2", false), Some(U256::from(2)));
-    assert_eq!(
-        read("2", true),
-        Some(U256::from(2_000_000_000_000_000_000_u64))
-    );
+    assert_eq!(read("2", true), Some(U256::from(2_000_000_000_000_000_000_u64)));
     assert_eq!(read("2 wei", true), Some(U256::from(2)));
 }
 
 #[test]
 fn a_json_integer_is_read_exactly() {
     let amount = 9_007_199_254_740_993_u64;
-    assert_eq!(
-        base_units(&policy(json!({})), json!({"amount": amount})),
-        Some(U256::from(amount))
-    );
+    assert_eq!(base_units(&policy(json!({})), json!({"amount": amount})), Some(U256::from(amount)));
 }
 
 #[test]
@@ -80,9 +58,7 @@ fn what_could_mean_another_amount_is_refused_with_its_cause() {
         (&"9".repeat(78), "256 bits"),
     ] {
         let request = request(json!({"amount": amount, "token": USDC.to_string()}));
-        decide(&policy, &request)
-            .assert_blocked(&["invalid-amount"])
-            .assert_says(words);
+        decide(&policy, &request).assert_blocked(&["invalid-amount"]).assert_says(words);
     }
     decide(&policy, &request(json!({"amount": "5 USDC"}))).assert_says("not a unit of ETH");
 }
@@ -91,11 +67,7 @@ fn what_could_mean_another_amount_is_refused_with_its_cause() {
 fn zero_is_a_transfer_only_in_whole_units() {
     let policy = policy(json!({}));
     decide(&policy, &request(json!({"amount": "0.0"}))).assert_blocked(&["invalid-amount"]);
-    decide(
-        &policy,
-        &request(json!({"amount": "0", "wholeUnits": true})),
-    )
-    .assert_allowed();
+    decide(&policy, &request(json!({"amount": "0", "wholeUnits": true}))).assert_allowed();
 }
 
 proptest! {

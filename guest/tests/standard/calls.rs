@@ -61,101 +61,34 @@ fn permit2_approve(amount: U160) -> Vec<u8> {
 #[test]
 fn each_built_in_function_yields_its_effect() {
     let (five, word, other) = (U256::from(5), B256::ZERO, U256::from(9));
-    let details = Permit2::Details {
-        token: USDC,
-        amount: five.to(),
-        expiration: U48::MAX,
-        nonce: U48::ZERO,
-    };
-    let single = Permit2::Single {
-        details: details.clone(),
-        spender: BOB,
-        deadline: other,
-    };
-    let batch = Permit2::Batch {
-        details: vec![details],
-        spender: BOB,
-        deadline: other,
-    };
-    let pull = Permit2::Transfer {
-        from: ALICE,
-        to: BOB,
-        amount: five.to(),
-        token: USDC,
-    };
+    let details = Permit2::Details { token: USDC, amount: five.to(), expiration: U48::MAX, nonce: U48::ZERO };
+    let single = Permit2::Single { details: details.clone(), spender: BOB, deadline: other };
+    let batch = Permit2::Batch { details: vec![details], spender: BOB, deadline: other };
+    let pull = Permit2::Transfer { from: ALICE, to: BOB, amount: five.to(), token: USDC };
     let policy = policy(json!({}));
     for (contract, calldata, class, amount) in [
         (USDC, transfer(BOB, five), ValueTransfer, five),
-        (
-            USDC,
-            transferFromCall::new((ALICE, BOB, five)).abi_encode(),
-            ValueTransfer,
-            five,
-        ),
+        (USDC, transferFromCall::new((ALICE, BOB, five)).abi_encode(), ValueTransfer, five),
         (USDC, approve(BOB, five), Allowance, five),
-        (
-            USDC,
-            increaseAllowanceCall::new((BOB, five)).abi_encode(),
-            Allowance,
-            five,
-        ),
-        (
-            USDC,
-            permitCall::new((ALICE, BOB, five, other, 27, word, word)).abi_encode(),
-            Allowance,
-            five,
-        ),
+        (USDC, increaseAllowanceCall::new((BOB, five)).abi_encode(), Allowance, five),
+        (USDC, permitCall::new((ALICE, BOB, five, other, 27, word, word)).abi_encode(), Allowance, five),
         (
             USDC,
             Dai::permitCall::new((ALICE, BOB, five, other, true, 27, word, word)).abi_encode(),
             Allowance,
             U256::MAX,
         ),
-        (
-            USDC,
-            setApprovalForAllCall::new((BOB, true)).abi_encode(),
-            Allowance,
-            U256::MAX,
-        ),
-        (
-            USDC,
-            setApprovalForAllCall::new((BOB, false)).abi_encode(),
-            Allowance,
-            U256::ZERO,
-        ),
+        (USDC, setApprovalForAllCall::new((BOB, true)).abi_encode(), Allowance, U256::MAX),
+        (USDC, setApprovalForAllCall::new((BOB, false)).abi_encode(), Allowance, U256::ZERO),
         (PERMIT2, permit2_approve(five.to()), Allowance, five),
         (PERMIT2, permit2_approve(U160::MAX), Allowance, U256::MAX),
+        (PERMIT2, Permit2::permit_0Call::new((ALICE, single, [1].into())).abi_encode(), Allowance, five),
+        (PERMIT2, Permit2::permit_1Call::new((ALICE, batch, [1].into())).abi_encode(), Allowance, five),
+        (PERMIT2, Permit2::transferFrom_0Call::new((ALICE, BOB, five.to(), USDC)).abi_encode(), ValueTransfer, five),
+        (PERMIT2, Permit2::transferFrom_1Call::new((vec![pull],)).abi_encode(), ValueTransfer, five),
         (
             PERMIT2,
-            Permit2::permit_0Call::new((ALICE, single, [1].into())).abi_encode(),
-            Allowance,
-            five,
-        ),
-        (
-            PERMIT2,
-            Permit2::permit_1Call::new((ALICE, batch, [1].into())).abi_encode(),
-            Allowance,
-            five,
-        ),
-        (
-            PERMIT2,
-            Permit2::transferFrom_0Call::new((ALICE, BOB, five.to(), USDC)).abi_encode(),
-            ValueTransfer,
-            five,
-        ),
-        (
-            PERMIT2,
-            Permit2::transferFrom_1Call::new((vec![pull],)).abi_encode(),
-            ValueTransfer,
-            five,
-        ),
-        (
-            PERMIT2,
-            Permit2::lockdownCall::new((vec![Permit2::Pair {
-                token: USDC,
-                spender: BOB,
-            }],))
-            .abi_encode(),
+            Permit2::lockdownCall::new((vec![Permit2::Pair { token: USDC, spender: BOB }],)).abi_encode(),
             Allowance,
             U256::ZERO,
         ),
@@ -175,8 +108,7 @@ fn each_built_in_function_yields_its_effect() {
 #[test]
 fn an_allowlisted_token_does_not_open_its_recipients() {
     let policy = policy(json!({"recipientAllowlist": [USDC.to_string(), ALICE.to_string()]}));
-    decide(&policy, &call(USDC, 0, &transfer(BOB, usdc(1))))
-        .assert_blocked(&["recipient-not-allowlisted"]);
+    decide(&policy, &call(USDC, 0, &transfer(BOB, usdc(1)))).assert_blocked(&["recipient-not-allowlisted"]);
     decide(&policy, &call(USDC, 0, &transfer(ALICE, usdc(1)))).assert_allowed();
 }
 
@@ -184,57 +116,36 @@ fn an_allowlisted_token_does_not_open_its_recipients() {
 fn calldata_decides_the_class_whatever_the_label() {
     let mut request = call(USDC, 0, &approve(BOB, U256::MAX));
     request.class = Some("value_transfer".into());
-    decide(&policy(json!({})), &request)
-        .assert_blocked(&["unlimited-allowance", "per-tx-cap-exceeded"]);
+    decide(&policy(json!({})), &request).assert_blocked(&["unlimited-allowance", "per-tx-cap-exceeded"]);
 }
 
 #[test]
 fn an_unlisted_token_or_collection_is_refused() {
     let policy = policy(json!({}));
-    decide(&policy, &call(ALICE, 0, &transfer(BOB, usdc(1))))
-        .assert_blocked(&["asset-not-configured"]);
-    decide(
-        &policy,
-        &call(
-            ALICE,
-            0,
-            &setApprovalForAllCall::new((BOB, true)).abi_encode(),
-        ),
-    )
-    .assert_blocked(&["unlimited-allowance"]);
+    decide(&policy, &call(ALICE, 0, &transfer(BOB, usdc(1)))).assert_blocked(&["asset-not-configured"]);
+    decide(&policy, &call(ALICE, 0, &setApprovalForAllCall::new((BOB, true)).abi_encode()))
+        .assert_blocked(&["unlimited-allowance"]);
 }
 
 #[test]
 fn a_call_that_loses_tokens_is_refused() {
     for recipient in [Address::ZERO, USDC] {
-        decide(
-            &policy(json!({})),
-            &call(USDC, 0, &transfer(recipient, usdc(1))),
-        )
-        .assert_blocked(&["invalid-recipient"]);
+        decide(&policy(json!({})), &call(USDC, 0, &transfer(recipient, usdc(1))))
+            .assert_blocked(&["invalid-recipient"]);
     }
 }
 
 #[test]
 fn value_sent_with_an_approval_is_spent() {
     let action = reading(&policy(json!({})), &call(USDC, 7, &approve(BOB, usdc(1)))).action;
-    assert_eq!(
-        effects(&action),
-        [
-            (Allowance, "USDC", BOB, usdc(1)),
-            (ValueTransfer, "ETH", USDC, U256::from(7))
-        ]
-    );
+    assert_eq!(effects(&action), [(Allowance, "USDC", BOB, usdc(1)), (ValueTransfer, "ETH", USDC, U256::from(7))]);
 }
 
 #[test]
 fn wrapping_is_a_trade_only_at_the_chains_own_weth() {
     let policy = policy(json!({"chainAllowlist": []}));
     let mut wrap = call(WETH, 7, &depositCall {}.abi_encode());
-    assert_eq!(
-        effects(&reading(&policy, &wrap).action),
-        [(Trade, "ETH", WETH, U256::from(7))]
-    );
+    assert_eq!(effects(&reading(&policy, &wrap).action), [(Trade, "ETH", WETH, U256::from(7))]);
     decide(&policy, &wrap).assert_allowed();
     wrap.chain_id = "1".into();
     decide(&policy, &wrap).assert_held(&["unreadable-call"]);
@@ -245,32 +156,21 @@ fn unwrapping_is_capped_as_a_trade_of_weth() {
     let policy = policy(
         json!({"tokens": {WETH.to_string(): {"symbol": "WETH", "decimals": 18, "maxPerTx": 9, "maxPerDay": 9}}}),
     );
-    let action = reading(
-        &policy,
-        &call(WETH, 0, &withdrawCall::new((U256::from(7),)).abi_encode()),
-    )
-    .action;
+    let action = reading(&policy, &call(WETH, 0, &withdrawCall::new((U256::from(7),)).abi_encode())).action;
     assert_eq!(effects(&action), [(Trade, "WETH", WETH, U256::from(7))]);
 }
 
 #[test]
 fn a_borrowed_selector_is_not_trusted() {
-    decide(
-        &policy(json!({})),
-        &call(ALICE, 0, &permit2_approve(U160::ONE)),
-    )
-    .assert_held(&["unreadable-call"]);
+    decide(&policy(json!({})), &call(ALICE, 0, &permit2_approve(U160::ONE))).assert_held(&["unreadable-call"]);
 }
 
 #[test]
 fn an_unread_call_is_still_screened_and_its_value_capped() {
     let policy = policy(json!({"recipientAllowlist": [ALICE.to_string()]}));
-    decide(&policy, &call(ALICE, 0, &[1, 2, 3, 4]))
-        .assert_held(&["unreadable-call"])
-        .assert_says("0x01020304");
+    decide(&policy, &call(ALICE, 0, &[1, 2, 3, 4])).assert_held(&["unreadable-call"]).assert_says("0x01020304");
     decide(&policy, &call(BOB, 0, &[1, 2, 3, 4])).assert_blocked(&["recipient-not-allowlisted"]);
-    decide(&policy, &call(ALICE, 10_u64.pow(17), &[1, 2, 3, 4]))
-        .assert_blocked(&["per-tx-cap-exceeded"]);
+    decide(&policy, &call(ALICE, 10_u64.pow(17), &[1, 2, 3, 4])).assert_blocked(&["per-tx-cap-exceeded"]);
 }
 
 #[test]
@@ -285,51 +185,35 @@ fn only_the_canonical_encoding_is_read() {
         (USDC, good[..67].to_vec()),
         (USDC, [&good[..], &[0; 32]].concat()),
         (USDC, with_byte(good.clone(), 4)),
-        (
-            USDC,
-            with_byte(setApprovalForAllCall::new((BOB, false)).abi_encode(), 67),
-        ),
+        (USDC, with_byte(setApprovalForAllCall::new((BOB, false)).abi_encode(), 67)),
         (PERMIT2, with_byte(permit2_approve(U160::ONE), 4 + 64)),
         (WETH, [&depositCall::SELECTOR[..], &[0]].concat()),
     ] {
-        decide(&policy(json!({})), &call(contract, 0, &calldata))
-            .assert_blocked(&["invalid-calldata"]);
+        decide(&policy(json!({})), &call(contract, 0, &calldata)).assert_blocked(&["invalid-calldata"]);
     }
 }
 
 #[test]
 fn the_example_policy_caps_swaps() {
-    let policy =
-        Policy::configure(include_str!("../../../policies/examples/base-swaps.json")).unwrap();
+    let policy = Policy::configure(include_str!("../../../policies/examples/base-swaps.json")).unwrap();
     let swap = |amount, path: &[Address]| {
         call(
             ROUTER,
             0,
-            &swapExactTokensForTokensCall::new((amount, U256::ONE, path.into(), ALICE, U256::MAX))
-                .abi_encode(),
+            &swapExactTokensForTokensCall::new((amount, U256::ONE, path.into(), ALICE, U256::MAX)).abi_encode(),
         )
     };
-    assert_eq!(
-        effects(&reading(&policy, &swap(usdc(5), &[USDC, WETH])).action),
-        [(Trade, "USDC", ALICE, usdc(5))]
-    );
+    assert_eq!(effects(&reading(&policy, &swap(usdc(5), &[USDC, WETH])).action), [(Trade, "USDC", ALICE, usdc(5))]);
     decide(&policy, &swap(usdc(5), &[USDC, WETH])).assert_allowed();
     decide(&policy, &swap(usdc(101), &[USDC, WETH])).assert_blocked(&["per-tx-cap-exceeded"]);
     decide(&policy, &swap(usdc(5), &[WETH, USDC])).assert_blocked(&["asset-not-configured"]);
     decide(&policy, &swap(usdc(5), &[])).assert_blocked(&["invalid-calldata"]);
 
-    let buy = call(
-        ROUTER,
-        7,
-        &swapExactETHForTokensCall::new((U256::ONE, vec![WETH, USDC], ALICE, U256::MAX))
-            .abi_encode(),
-    );
+    let buy =
+        call(ROUTER, 7, &swapExactETHForTokensCall::new((U256::ONE, vec![WETH, USDC], ALICE, U256::MAX)).abi_encode());
     assert_eq!(
         effects(&reading(&policy, &buy).action),
-        [
-            (Trade, "ETH", ALICE, U256::ZERO),
-            (Trade, "ETH", ROUTER, U256::from(7))
-        ]
+        [(Trade, "ETH", ALICE, U256::ZERO), (Trade, "ETH", ROUTER, U256::from(7))]
     );
 }
 
@@ -339,57 +223,36 @@ fn arrays_of_a_listed_function_pair_up() {
         "signature": "disperse(address[],uint256[])", "class": "external_payment",
         "asset": USDC.to_string(), "amount": "1.*", "counterparty": "0.*",
     }]}}}));
-    let disperse = |amounts: &[U256]| {
-        call(
-            ROUTER,
-            0,
-            &disperseCall::new((vec![ALICE, BOB], amounts.into())).abi_encode(),
-        )
-    };
+    let disperse =
+        |amounts: &[U256]| call(ROUTER, 0, &disperseCall::new((vec![ALICE, BOB], amounts.into())).abi_encode());
     let action = reading(&policy, &disperse(&[usdc(1), usdc(2)])).action;
-    assert_eq!(
-        effects(&action),
-        [
-            (ExternalPayment, "USDC", ALICE, usdc(1)),
-            (ExternalPayment, "USDC", BOB, usdc(2))
-        ]
-    );
+    assert_eq!(effects(&action), [(ExternalPayment, "USDC", ALICE, usdc(1)), (ExternalPayment, "USDC", BOB, usdc(2))]);
     decide(&policy, &disperse(&[usdc(1); 3])).assert_blocked(&["invalid-calldata"]);
 
     let many = disperseCall::new((vec![ALICE; 513], vec![U256::ONE; 513])).abi_encode();
-    decide(&policy, &call(ROUTER, 0, &many))
-        .assert_blocked(&["batch-too-large"])
-        .assert_says("512 effects");
+    decide(&policy, &call(ROUTER, 0, &many)).assert_blocked(&["batch-too-large"]).assert_says("512 effects");
 }
 
 #[test]
 fn a_harmless_function_passes_on_its_chains_unless_its_contract_is_denied() {
-    let contracts = json!({ROUTER.to_string(): {"chains": [8453], "functions": [{"signature": "claim()", "harmless": true}]}});
+    let contracts =
+        json!({ROUTER.to_string(): {"chains": [8453], "functions": [{"signature": "claim()", "harmless": true}]}});
     let claim = call(ROUTER, 0, &claimCall::SELECTOR);
     let listed = policy(json!({"contracts": contracts, "recipientAllowlist": [ALICE.to_string()]}));
     assert_eq!(reading(&listed, &claim).action.effects, []);
     decide(&listed, &claim).assert_allowed();
 
-    let elsewhere =
-        request(json!({"to": ROUTER.to_string(), "function": "claim", "chainId": 84532}));
+    let elsewhere = request(json!({"to": ROUTER.to_string(), "function": "claim", "chainId": 84532}));
     decide(&policy(json!({"contracts": contracts})), &elsewhere).assert_held(&["unreadable-call"]);
-    decide(
-        &policy(json!({"contracts": contracts, "recipientDenylist": [ROUTER.to_string()]})),
-        &claim,
-    )
-    .assert_blocked(&["recipient-denylisted"]);
-    decide(
-        &policy(json!({"contracts": contracts, "allowedActions": []})),
-        &claim,
-    )
-    .assert_blocked(&["action-not-allowed"]);
+    decide(&policy(json!({"contracts": contracts, "recipientDenylist": [ROUTER.to_string()]})), &claim)
+        .assert_blocked(&["recipient-denylisted"]);
+    decide(&policy(json!({"contracts": contracts, "allowedActions": []})), &claim)
+        .assert_blocked(&["action-not-allowed"]);
 }
 
 #[test]
 fn a_swap_for_the_zero_address_is_refused() {
-    let policy =
-        Policy::configure(include_str!("../../../policies/examples/base-swaps.json")).unwrap();
-    let buy =
-        swapExactETHForTokensCall::new((U256::ONE, vec![WETH, USDC], Address::ZERO, U256::MAX));
+    let policy = Policy::configure(include_str!("../../../policies/examples/base-swaps.json")).unwrap();
+    let buy = swapExactETHForTokensCall::new((U256::ONE, vec![WETH, USDC], Address::ZERO, U256::MAX));
     decide(&policy, &call(ROUTER, 7, &buy.abi_encode())).assert_blocked(&["invalid-recipient"]);
 }

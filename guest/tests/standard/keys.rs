@@ -12,9 +12,7 @@ fn identity(fields: Value) -> Option<Identity> {
 }
 
 fn fingerprint(fields: Value) -> Digest {
-    reading(&policy(json!({})), &request(fields))
-        .fingerprint
-        .unwrap()
+    reading(&policy(json!({})), &request(fields)).fingerprint.unwrap()
 }
 
 /// `serde_json` sorts keys and writes no spaces, which for these decisions is canonical.
@@ -27,12 +25,9 @@ fn hash_of(mut decision: Value) -> Digest {
 #[test]
 fn a_respelled_payment_keeps_its_key_and_also_has_keeperguards() {
     let lower = format!("{ALICE:#x}");
-    let identity =
-        identity(json!({"to": lower, "amount": " 0.010", "reason": "r", "epoch": ""})).unwrap();
+    let identity = identity(json!({"to": lower, "amount": " 0.010", "reason": "r", "epoch": ""})).unwrap();
     let decision = |to: &str, amount| {
-        hash_of(
-            json!({"intent": "transfer", "recipientAddress": to, "amount": amount, "reason": "r"}),
-        )
+        hash_of(json!({"intent": "transfer", "recipientAddress": to, "amount": amount, "reason": "r"}))
     };
     assert_eq!(identity.decision_hash, decision(&ALICE.to_string(), "0.01"));
     assert_eq!(identity.as_spelled_hash, decision(&lower, " 0.010"));
@@ -49,14 +44,12 @@ fn one_wei_is_never_taken_for_one_ether() {
 #[test]
 fn class_spender_and_calldata_join_the_decision() {
     let (usdc, bob) = (USDC.to_string(), BOB.to_string());
-    let allowance = json!({"to": usdc, "token": usdc, "amount": "5.0", "action": "Allowance", "spender": bob.to_lowercase()});
+    let allowance =
+        json!({"to": usdc, "token": usdc, "amount": "5.0", "action": "Allowance", "spender": bob.to_lowercase()});
     let decision = json!({
         "intent": "transfer", "recipientAddress": usdc, "tokenAddress": usdc, "amount": "5", "action": "allowance", "spender": bob,
     });
-    assert_eq!(
-        identity(allowance).unwrap().decision_hash,
-        hash_of(decision)
-    );
+    assert_eq!(identity(allowance).unwrap().decision_hash, hash_of(decision));
 
     let call = json!({"to": bob, "data": "0xABCDEF01", "action": "trade"});
     let decision = json!({"intent": "contract-call", "contractAddress": bob, "data": "0xabcdef01"});
@@ -75,10 +68,7 @@ fn arguments_change_only_in_the_case_of_addresses() {
 #[test]
 fn empty_calldata_is_the_plain_transfer() {
     let policy = policy(json!({}));
-    assert_eq!(
-        policy.prepare(&request(json!({"data": "0x", "amount": "1"}))),
-        policy.prepare(&request(json!({})))
-    );
+    assert_eq!(policy.prepare(&request(json!({"data": "0x", "amount": "1"}))), policy.prepare(&request(json!({}))));
 }
 
 #[test]
@@ -86,12 +76,8 @@ fn a_refusal_has_a_key_only_where_it_cannot_be_another_payments() {
     let bob = BOB.to_string();
     assert!(identity(json!({"to": format!("0x{}", "0".repeat(40))})).is_some());
     assert_eq!(
-        identity(json!({"token": bob, "amount": "01.50 DAI"}))
-            .unwrap()
-            .decision_hash,
-        identity(json!({"token": bob, "amount": "1.5"}))
-            .unwrap()
-            .decision_hash
+        identity(json!({"token": bob, "amount": "01.50 DAI"})).unwrap().decision_hash,
+        identity(json!({"token": bob, "amount": "1.5"})).unwrap().decision_hash
     );
     for fields in [
         json!({"token": ""}),
@@ -106,14 +92,8 @@ fn a_refusal_has_a_key_only_where_it_cannot_be_another_payments() {
 
 #[test]
 fn nothing_is_hashed_without_a_purpose() {
-    let prepared = policy(json!({})).prepare(&Request {
-        purpose: None,
-        ..request(json!({}))
-    });
-    assert_eq!(
-        (prepared.identity, prepared.outcome.unwrap().fingerprint),
-        (None, None)
-    );
+    let prepared = policy(json!({})).prepare(&Request { purpose: None, ..request(json!({})) });
+    assert_eq!((prepared.identity, prepared.outcome.unwrap().fingerprint), (None, None));
 }
 
 #[test]
@@ -128,9 +108,7 @@ fn twins_ignore_wording_label_and_spelling_as_a_call() {
     );
     assert_eq!(
         transfer,
-        fingerprint(
-            json!({"to": usdc, "function": "transfer", "args": [ALICE.to_string(), 5_000_000]})
-        )
+        fingerprint(json!({"to": usdc, "function": "transfer", "args": [ALICE.to_string(), 5_000_000]}))
     );
     assert_eq!(
         fingerprint(json!({"function": "stake", "args": format!("[\"{BOB}\", 5]")})),
@@ -169,11 +147,6 @@ fn actions_that_differ_are_not_twins() {
 fn harmless_calls_are_told_apart_by_their_calldata() {
     let functions = [json!({"signature": "vote(bool)", "harmless": true})];
     let policy = policy(json!({"contracts": {ALICE.to_string(): {"functions": functions}}}));
-    let vote = |choice| {
-        reading(
-            &policy,
-            &request(json!({"function": "vote", "args": [choice]})),
-        )
-    };
+    let vote = |choice| reading(&policy, &request(json!({"function": "vote", "args": [choice]})));
     assert_ne!(vote(true).fingerprint, vote(false).fingerprint);
 }

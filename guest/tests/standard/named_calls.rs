@@ -28,10 +28,7 @@ fn a_name_or_signature_encodes_to_the_bytes_that_are_judged() {
         ("transfer(address,uint)", json!("16")),
         ("transfer(address to, uint256 value)", json!("0x10")),
     ] {
-        assert_eq!(
-            read(&named(function, json!([BOB.to_string(), amount]))),
-            expected
-        );
+        assert_eq!(read(&named(function, json!([BOB.to_string(), amount]))), expected);
     }
 }
 
@@ -41,22 +38,10 @@ fn an_unknown_signature_is_encoded_and_unread() {
         struct One { bool only; }
         function f(int8 a, bytes2 b, One c, string[] d, uint8[2] e, bytes g);
     }
-    let call = read(&named(
-        fCall::SIGNATURE,
-        json!(["-128", "0xabcd", [true], ["é\n"], [1, 255], "0x01"]),
-    ));
-    let expected = fCall::new((
-        -128,
-        FixedBytes([0xab, 0xcd]),
-        One { only: true },
-        vec!["é\n".into()],
-        [1, 255],
-        [1].into(),
-    ));
-    assert_eq!(
-        (call.signature.as_deref(), call.calldata),
-        (Some(fCall::SIGNATURE), expected.abi_encode())
-    );
+    let call = read(&named(fCall::SIGNATURE, json!(["-128", "0xabcd", [true], ["é\n"], [1, 255], "0x01"])));
+    let expected =
+        fCall::new((-128, FixedBytes([0xab, 0xcd]), One { only: true }, vec!["é\n".into()], [1, 255], [1].into()));
+    assert_eq!((call.signature.as_deref(), call.calldata), (Some(fCall::SIGNATURE), expected.abi_encode()));
     assert_eq!(call.unread.len(), 1);
 }
 
@@ -65,14 +50,9 @@ fn an_unknown_name_has_no_calldata_and_is_held_and_screened() {
     let request = named("transfer", json!([1, 2, 3]));
     let call = read(&request);
     assert_eq!((call.signature, call.calldata), (None, vec![]));
-    decide(&policy(json!({})), &request)
-        .assert_held(&["unreadable-call"])
-        .assert_says("`transfer`");
-    decide(
-        &policy(json!({"recipientAllowlist": [ALICE.to_string()]})),
-        &request,
-    )
-    .assert_blocked(&["recipient-not-allowlisted"]);
+    decide(&policy(json!({})), &request).assert_held(&["unreadable-call"]).assert_says("`transfer`");
+    decide(&policy(json!({"recipientAllowlist": [ALICE.to_string()]})), &request)
+        .assert_blocked(&["recipient-not-allowlisted"]);
 }
 
 #[test]
@@ -107,7 +87,6 @@ fn an_argument_with_two_readings_is_refused() {
         ("f(bool[][][][][][][][][])", json!([[]])),
         ("", json!([])),
     ] {
-        decide(&policy(json!({})), &named(function, arguments))
-            .assert_blocked(&["invalid-calldata"]);
+        decide(&policy(json!({})), &named(function, arguments)).assert_blocked(&["invalid-calldata"]);
     }
 }

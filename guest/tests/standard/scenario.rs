@@ -5,8 +5,8 @@ use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::{Value, json};
 use spendgate_standard::Policy;
 use spendgate_standard::contract::{
-    self, Action, AmountStyle, Answer, Check, Facts, NamedCall, Payload, Purpose, Question,
-    Reading, Request, Verdict, from_words, to_words,
+    self, Action, AmountStyle, Answer, Check, Facts, NamedCall, Payload, Purpose, Question, Reading, Request, Verdict,
+    from_words, to_words,
 };
 
 pub const ALICE: Address = address!("0x90EE1EbcCFA2021711C595E1410e22401570B4AC");
@@ -20,10 +20,7 @@ pub fn policy(overrides: Value) -> Policy {
         "symbol": "USDC", "decimals": 6, "chains": [8453],
         "maxPerTx": "100.0", "maxPerDay": "500.0", "requireApprovalOver": "50.0",
     }}});
-    document
-        .as_object_mut()
-        .unwrap()
-        .extend(overrides.as_object().unwrap().clone());
+    document.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
     Policy::configure(&document.to_string()).unwrap()
 }
 
@@ -34,12 +31,7 @@ pub fn request(fields: Value) -> Request {
         Value::String(text) => Some(text.clone()),
         other => Some(other.to_string()),
     };
-    let named = text("function").map(|function| {
-        Payload::NamedCall(NamedCall {
-            function,
-            arguments: text("args"),
-        })
-    });
+    let named = text("function").map(|function| Payload::NamedCall(NamedCall { function, arguments: text("args") }));
     let payload = named.or(text("data").map(Payload::Calldata));
     let has_default_amount = payload.is_none() && fields.get("amount").is_none();
     Request {
@@ -68,21 +60,12 @@ pub fn reading(policy: &Policy, request: &Request) -> Reading {
 }
 
 pub fn answer(total: U256) -> Answer {
-    Answer {
-        total: to_words(total),
-        frees_at_ms: None,
-    }
+    Answer { total: to_words(total), frees_at_ms: None }
 }
 
 pub fn facts(reading: &Reading, answer: impl Fn(&Question) -> Answer) -> Facts {
     let answers = reading.questions.iter().map(answer).collect();
-    Facts {
-        answers,
-        now_ms: NOW_MS,
-        agent: String::new(),
-        epoch: String::new(),
-        twins: Vec::new(),
-    }
+    Facts { answers, now_ms: NOW_MS, agent: String::new(), epoch: String::new(), twins: Vec::new() }
 }
 
 /// The checks of a refusal or a judgement.
@@ -93,17 +76,9 @@ pub fn decide(policy: &Policy, request: &Request) -> Decision {
     decide_on(policy, request, |_| answer(U256::ZERO))
 }
 
-pub fn decide_on(
-    policy: &Policy,
-    request: &Request,
-    answer: impl Fn(&Question) -> Answer,
-) -> Decision {
+pub fn decide_on(policy: &Policy, request: &Request, answer: impl Fn(&Question) -> Answer) -> Decision {
     Decision(match policy.prepare(request).outcome {
-        Ok(reading) => {
-            policy
-                .evaluate(&reading.action, &facts(&reading, answer))
-                .checks
-        }
+        Ok(reading) => policy.evaluate(&reading.action, &facts(&reading, answer)).checks,
         Err(refusal) => refusal.checks,
     })
 }
@@ -121,10 +96,7 @@ impl Decision {
 
     /// The details of all failed checks.
     pub fn details(&self) -> String {
-        self.failed()
-            .map(|check| check.detail.as_str())
-            .collect::<Vec<_>>()
-            .join("\n")
+        self.failed().map(|check| check.detail.as_str()).collect::<Vec<_>>().join("\n")
     }
 
     #[track_caller]
@@ -134,47 +106,29 @@ impl Decision {
 
     #[track_caller]
     pub fn assert_held(&self, reasons: &[&str]) -> &Self {
-        assert_eq!(
-            (self.verdict(), self.reasons().as_slice()),
-            (Verdict::Hold, reasons),
-            "{}",
-            self.details()
-        );
+        assert_eq!((self.verdict(), self.reasons().as_slice()), (Verdict::Hold, reasons), "{}", self.details());
         self
     }
 
     #[track_caller]
     pub fn assert_blocked(&self, reasons: &[&str]) -> &Self {
-        assert_eq!(
-            (self.verdict(), self.reasons().as_slice()),
-            (Verdict::Block, reasons),
-            "{}",
-            self.details()
-        );
+        assert_eq!((self.verdict(), self.reasons().as_slice()), (Verdict::Block, reasons), "{}", self.details());
         self
     }
 
     #[track_caller]
     pub fn assert_says(&self, words: &str) -> &Self {
-        assert!(
-            self.details().contains(words),
-            "{words:?} is not in: {}",
-            self.details()
-        );
+        assert!(self.details().contains(words), "{words:?} is not in: {}", self.details());
         self
     }
 
     fn failed(&self) -> impl Iterator<Item = &Check> {
-        self.0
-            .iter()
-            .filter(|check| check.verdict != Verdict::Allow)
+        self.0.iter().filter(|check| check.verdict != Verdict::Allow)
     }
 }
 
 pub fn to_address((high, middle, low): contract::Address) -> Address {
-    format!("0x{high:08x}{middle:016x}{low:016x}")
-        .parse()
-        .unwrap()
+    format!("0x{high:08x}{middle:016x}{low:016x}").parse().unwrap()
 }
 
 /// Each effect as its class, symbol, counterparty and base units.
@@ -182,21 +136,14 @@ pub fn effects(action: &Action) -> Vec<(contract::Class, &str, Address, U256)> {
     let effects = action.effects.iter();
     effects
         .map(|effect| {
-            (
-                effect.class,
-                effect.asset.symbol.as_str(),
-                to_address(effect.counterparty),
-                from_words(effect.amount),
-            )
+            (effect.class, effect.asset.symbol.as_str(), to_address(effect.counterparty), from_words(effect.amount))
         })
         .collect()
 }
 
 /// A call to `contract` that sends `value` wei.
 pub fn call(contract: Address, value: u64, calldata: &[u8]) -> Request {
-    request(
-        json!({"to": contract.to_string(), "amount": value.to_string(), "data": hex::encode_prefixed(calldata)}),
-    )
+    request(json!({"to": contract.to_string(), "amount": value.to_string(), "data": hex::encode_prefixed(calldata)}))
 }
 
 /// Whole USDC in base units.
@@ -206,9 +153,5 @@ pub fn usdc(whole: u64) -> U256 {
 
 /// The same cases on every run.
 pub fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(8453),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
+    ProptestConfig { rng_seed: RngSeed::Fixed(8453), failure_persistence: None, ..ProptestConfig::default() }
 }

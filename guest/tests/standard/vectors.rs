@@ -8,18 +8,13 @@ use crate::scenario::{answer, decide_on, policy, request, to_address};
 
 #[test]
 fn decides_as_pi_crypto_gate_does() {
-    let cases: Vec<Value> =
-        serde_json::from_str(include_str!("../../../tests/vectors/pi-decisions.json")).unwrap();
+    let cases: Vec<Value> = serde_json::from_str(include_str!("../../../tests/vectors/pi-decisions.json")).unwrap();
     assert_eq!(cases.len(), 64);
     for case in cases {
         let policy = Policy::configure(&case["policy"].to_string()).unwrap();
-        let request = Request {
-            purpose: None,
-            ..request(case["proposal"].clone())
-        };
-        let decision = decide_on(&policy, &request, |question| {
-            answer(spent(&case["spentToday"], question).parse().unwrap())
-        });
+        let request = Request { purpose: None, ..request(case["proposal"].clone()) };
+        let decision =
+            decide_on(&policy, &request, |question| answer(spent(&case["spentToday"], question).parse().unwrap()));
         let amount = match policy.prepare(&request).outcome {
             Ok(reading) => Some(reading.action.amount),
             Err(refusal) => refusal.amount,
@@ -30,11 +25,7 @@ fn decides_as_pi_crypto_gate_does() {
             Verdict::Block => "block",
         };
         assert_eq!(
-            json!([
-                verdict,
-                decision.reasons(),
-                amount.map(|amount| from_words(amount).to_string())
-            ]),
+            json!([verdict, decision.reasons(), amount.map(|amount| from_words(amount).to_string())]),
             json!([case["decision"], case["reasons"], case["amount"]]),
             "{}",
             case["name"]
@@ -55,8 +46,7 @@ fn spent<'a>(spent_today: &'a Value, question: &Question) -> &'a str {
 
 #[test]
 fn derives_keeperguards_hashes_whether_or_not_the_token_is_listed() {
-    let cases: Vec<Value> =
-        serde_json::from_str(include_str!("../../../tests/vectors/keeperguard-keys.json")).unwrap();
+    let cases: Vec<Value> = serde_json::from_str(include_str!("../../../tests/vectors/keeperguard-keys.json")).unwrap();
     assert_eq!(cases.len(), 26);
     for policy in [policy(json!({})), Policy::configure("{}").unwrap()] {
         for case in &cases {
@@ -81,11 +71,7 @@ fn derives_keeperguards_hashes_whether_or_not_the_token_is_listed() {
                 "{}",
                 case["name"]
             );
-            assert_eq!(
-                identity.as_spelled_hash, identity.decision_hash,
-                "{}",
-                case["name"]
-            );
+            assert_eq!(identity.as_spelled_hash, identity.decision_hash, "{}", case["name"]);
         }
     }
 }

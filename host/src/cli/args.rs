@@ -1,0 +1,429 @@
+//! The command line. Each doc comment here is a line of `--help`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use spendgate::{Address, Flags, PublicKey, Time, Uuid};
+
+const EXIT_CODES: &str = "Exit codes: 0 done, allowed or held; 1 internal fault; 2 usage or bad configuration; \
+3 blocked; 4 refused or failed; 5 outcome not yet known.\n\
+Start with `spendgate demo`. State is kept in SPENDGATE_HOME (default ~/.spendgate).";
+
+/// A gate between an AI agent and its wallet
+#[derive(Parser)]
+#[command(name = "spendgate", version, after_help = EXIT_CODES, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print only JSON on stdout, errors included
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch the gate at work, in a throwaway home
+    Demo,
+    /// Set up the home: write a first policy, or name the keys that sign its bundles
+    Init(Init),
+    /// Make a key for an approver, the gate or a bundle signer
+    Keygen(Keygen),
+    /// Ask whether a payment may be made, and reserve its amount if so
+    Propose(Propose),
+    /// Propose and execute. Repeating it never pays twice
+    Pay(Propose),
+    /// Execute a proposed payment, judging it again first
+    Execute(Execute),
+    /// Show a held payment and sign a grant for it
+    Approve(Approve),
+    /// Turn down a held or reserved payment
+    Reject(Reject),
+    /// Show budgets, and held and open payments
+    Status(Place),
+    /// List or export the log's records
+    Receipts(Receipts),
+    /// List grants, newest first
+    Grants(Grants),
+    /// Check the ledger, an export or a predecessor's log
+    Verify(Verify),
+    /// Stop all payments from this home
+    Freeze(Noted),
+    /// Let payments go again
+    Unfreeze(Noted),
+    /// Drive open payments to an end
+    Reconcile(Place),
+    /// Record what a payment of unknown outcome really did
+    Resolve(Resolve),
+    /// Rebuild a damaged ledger, and leave the gate frozen
+    Recover(Recover),
+    /// Check the set-up without spending
+    Doctor(Place),
+    /// Take over the history in a log of keeperguard or pi-crypto-gate
+    Import(Import),
+    /// Serve the gate to an agent as MCP tools, over stdio
+    Mcp(Place),
+    /// Work with policy documents
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Build, sign and install policy bundles
+    #[command(subcommand)]
+    Bundle(BundleCommand),
+    /// Change whose bundles this home installs
+    #[command(subcommand)]
+    Trust(TrustCommand),
+    /// List the verdicts that a candidate policy would have changed
+    Backtest(Backtest),
+    /// Judge lines of {proposal, policy, spentToday} from stdin, with no ledger
+    Evaluate {
+        /// The policy or bundle for every line; lines then omit `policy`
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+    },
+    /// Derive the idempotency key of each keeperguard decision on stdin
+    Key,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Which policy and ledger a command uses, in place of the home's.
+#[derive(Args, Clone, Default)]
+pub struct Place {
+    /// A policy document or bundle. A pinned home spends under its own alone
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// The ledger, or a .jsonl log to keep the ledger beside
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+}
+
+impl Place {
+    pub fn flags(&self) -> Flags {
+        Flags { policy: self.policy.clone(), log: self.log.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// Start from this policy document [default: the KEEPERGUARD_* variables, else the defaults]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// From now on, only bundles signed with these public keys change the policy
+    #[arg(long, value_name = "KEY", num_args = 1..)]
+    pub trust: Vec<String>,
+    /// How many of those keys must sign
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "trust")]
+    pub threshold: usize,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("role").args(["approver", "gate", "signer"])))]
+pub struct Keygen {
+    /// A key that approves held payments (the default). The home's first is registered
+    #[arg(long)]
+    pub approver: bool,
+    /// The key that signs the ledger. Without this command, one is made on first use
+    #[arg(long)]
+    pub gate: bool,
+    /// A key that signs bundles
+    #[arg(long, requires = "out")]
+    pub signer: bool,
+    /// Where to write the private key
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Replace an existing key file
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Propose {
+    /// The recipient, or the contract to call
+    #[arg(long, value_name = "ADDRESS")]
+    pub to: String,
+    /// Such as 0.05eth or "12.5 USDC". A bare integer is base units; 1.0 is one whole unit
+    #[arg(long, required_unless_present = "data", allow_hyphen_values = true)]
+    pub amount: Option<String>,
+    /// The chain's id, such as 8453
+    #[arg(long, value_name = "ID")]
+    pub chain: String,
+    /// The token's contract [default: the native coin]
+    #[arg(long, value_name = "ADDRESS")]
+    pub token: Option<String>,
+    /// value_transfer (the default), allowance, trade or external_payment
+    #[arg(long, value_name = "CLASS")]
+    pub action: Option<String>,
+    /// Who an allowance is for
+    #[arg(long, value_name = "ADDRESS")]
+    pub spender: Option<String>,
+    /// Calldata in hex. It decides the class, and --amount is the native value sent with it
+    #[arg(long, value_name = "HEX")]
+    pub data: Option<String>,
+    /// Why. Keep it the same on a retry: it is part of the idempotency key
+    #[arg(long, visible_alias = "memo", value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// Names one occurrence of a recurring payment, such as an invoice number
+    #[arg(long, value_name = "TEXT")]
+    pub epoch: Option<String>,
+    /// Who is asking [default: cli]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Execute {
+    /// The payment's id, from `propose`
+    pub id: Uuid,
+    /// Lodge this grant file first
+    #[arg(long, value_name = "FILE")]
+    pub grant: Option<PathBuf>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    /// The held payment's id
+    pub id: Uuid,
+    /// A name to put in the grant
+    #[arg(long, value_name = "NAME", default_value = "human")]
+    pub approver: String,
+    /// Do not ask at a terminal before signing
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Write the grant to a file, and do not lodge it
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Read the payment from `receipts --id ID --jsonl`, on a machine without the ledger
+    #[arg(long, value_name = "FILE", requires = "out")]
+    pub from: Option<PathBuf>,
+    /// Lodge a grant that was signed elsewhere
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "approver"])]
+    pub grant: Option<PathBuf>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Noted {
+    /// Why, for the record
+    #[arg(long, visible_alias = "reason", value_name = "TEXT", default_value = "no reason given")]
+    pub note: String,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Reject {
+    /// The payment's id
+    pub id: Uuid,
+    #[command(flatten)]
+    pub noted: Noted,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Status {
+    Allow,
+    NeedsApproval,
+    Block,
+}
+
+#[derive(Args)]
+pub struct Receipts {
+    /// Export one record a line, exactly as signed
+    #[arg(long, conflicts_with = "json")]
+    pub jsonl: bool,
+    /// Only this payment's records
+    #[arg(long)]
+    pub id: Option<Uuid>,
+    /// Only this event, such as proposed or executed
+    #[arg(long, value_parser = spendgate::Event::NAMES, hide_possible_values = true)]
+    pub event: Option<String>,
+    /// Only decisions with this verdict
+    #[arg(long)]
+    pub status: Option<Status>,
+    /// Only this agent's decisions
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Only decisions that pay or approve this address
+    #[arg(long, value_name = "ADDRESS")]
+    pub to: Option<Address>,
+    /// Only from this time on, such as 2027-01-31T00:00:00Z
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<Time>,
+    /// Page forwards: the first records after this one
+    #[arg(long, value_name = "SEQ")]
+    pub after: Option<u64>,
+    /// Page backwards: the last records before this one
+    #[arg(long, value_name = "SEQ")]
+    pub before: Option<u64>,
+    /// At most this many; 0 for all [default: the last 50 as text, all as JSON]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Grants {
+    /// At most this many
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    pub limit: usize,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// An export or a predecessor's log [default: the ledger]
+    pub file: Option<PathBuf>,
+    /// Every record must be signed with this key, or the one in this file [default: the policy's gatePublicKey]
+    #[arg(long, value_name = "KEY")]
+    pub pubkey: Option<String>,
+    /// Also re-run each decision through the bundle that made it
+    #[arg(long)]
+    pub replay: bool,
+    /// A bundle or policy for --replay, or a directory of them [default: those that the home keeps]
+    #[arg(long, visible_alias = "bundles", value_name = "PATH", requires = "replay", value_hint = ValueHint::AnyPath)]
+    pub bundle: Vec<PathBuf>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("finding").args(["paid", "unpaid"]).required(true)))]
+pub struct Resolve {
+    /// The payment's id, from `status`
+    pub id: Uuid,
+    /// The money moved
+    #[arg(long)]
+    pub paid: bool,
+    /// It did not and never will. Its budget is freed, and a retry pays
+    #[arg(long)]
+    pub unpaid: bool,
+    /// The transaction that shows it
+    #[arg(long, value_name = "HASH")]
+    pub tx: Option<alloy_primitives::B256>,
+    #[command(flatten)]
+    pub noted: Noted,
+}
+
+#[derive(Args)]
+pub struct Recover {
+    /// Rebuild from this export, in place of the ledger's own records
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    #[command(flatten)]
+    pub noted: Noted,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// The log. It is never written to
+    pub file: PathBuf,
+    /// Every record must be signed with this key, or the one in this file
+    #[arg(long, value_name = "KEY")]
+    pub pubkey: Option<String>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Explain a policy in whole units and run its examples, or list every problem in it
+    Check {
+        /// A policy document or bundle [default: the policy in force]
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum BundleCommand {
+    /// Check a policy, run its examples, and pack it with its modules
+    Build(Box<Build>),
+    /// Add a signature
+    Sign {
+        bundle: PathBuf,
+        /// A key from `keygen --signer`
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// Show the manifest and who has signed
+    Inspect { bundle: PathBuf },
+    /// Check that this home would install it
+    Verify {
+        bundle: PathBuf,
+        /// Check the signatures against these public keys, and not against the home
+        #[arg(long, value_name = "KEY", num_args = 1..)]
+        trust: Vec<String>,
+        /// How many of those keys must have signed
+        #[arg(long, value_name = "N", default_value_t = 1, requires = "trust")]
+        threshold: usize,
+    },
+    /// Make it the policy, from each running gate's next request on
+    Install { bundle: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The policy document
+    #[arg(long, value_name = "FILE")]
+    pub policy: PathBuf,
+    /// A label
+    #[arg(long)]
+    pub name: String,
+    /// Higher than that of the bundle which it replaces
+    #[arg(long, value_name = "N")]
+    pub version: u64,
+    /// Where to write the bundle
+    #[arg(long, value_name = "FILE")]
+    pub out: PathBuf,
+    /// An evaluator component [default: the standard module]
+    #[arg(long, value_name = "FILE")]
+    pub module: Option<PathBuf>,
+    /// A rule component, named after its file. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub rule: Vec<PathBuf>,
+    /// From this time on it allows nothing, such as 2027-06-30T00:00:00Z
+    #[arg(long, value_name = "TIME")]
+    pub expires: Option<Time>,
+    /// The public key of the only gate that may install it
+    #[arg(long, value_name = "KEY")]
+    pub gate: Option<PublicKey>,
+}
+
+#[derive(Subcommand)]
+pub enum TrustCommand {
+    /// Show the trusted keys and the threshold
+    List,
+    /// Trust more keys
+    Add(TrustChange),
+    /// Stop trusting keys. A bundle left with too few signers stops paying
+    Revoke(TrustChange),
+    /// Set how many keys must sign
+    Threshold { threshold: usize },
+}
+
+#[derive(Args)]
+pub struct TrustChange {
+    /// Public keys, or files that hold one
+    #[arg(required = true, value_name = "KEY")]
+    pub keys: Vec<String>,
+    /// How many keys must sign from now on [default: as before]
+    #[arg(long, value_name = "N")]
+    pub threshold: Option<usize>,
+}
+
+#[derive(Args)]
+pub struct Backtest {
+    /// A bundle or a policy document
+    pub candidate: PathBuf,
+    /// Read history from this export, in place of the ledger
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// The ledger
+    #[arg(long, value_name = "FILE", conflicts_with = "from")]
+    pub log: Option<PathBuf>,
+}

@@ -1,0 +1,128 @@
+//! Checking that each recorded verdict is what its bundle gives on its recorded facts.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::bundle::Bundle;
+use crate::decision::{Decision, Verdict};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::gate::HOST_REASONS;
+use crate::grant::Grant;
+use crate::ledger::chain::Flaw;
+use crate::module::{Policy, Sandbox};
+use crate::record::Record;
+
+/// History moves from one policy to the next, so few need to stay loaded.
+const LOADED_POLICIES: usize = 16;
+
+/// Finds a bundle by its policy version.
+type Find<'a> = dyn FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a;
+
+/// Re-runs a log's decisions, given its records in order.
+pub struct Replay<'a> {
+    sandbox: Sandbox,
+    find: Box<Find<'a>>,
+    loaded: HashMap<String, Policy>,
+    /// The grants of payments that have not ended.
+    grants: HashMap<Uuid, Vec<Grant>>,
+    /// How many decisions have been re-run.
+    pub decisions: u64,
+}
+
+impl<'a> Replay<'a> {
+    /// `find` gives the bundle with a policy version. No signature on it matters: the version is a
+    /// hash of its content, and the record that names it is signed.
+    pub fn new(sandbox: Sandbox, find: impl FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a) -> Self {
+        Self { sandbox, find: Box::new(find), loaded: HashMap::new(), grants: HashMap::new(), decisions: 0 }
+    }
+
+    /// What is wrong with this record's decision, if it has one and anything is.
+    pub fn check(&mut self, record: Record) -> Result<Option<Flaw>> {
+        let (Some(id), seq) = (record.id, record.seq) else { return Ok(None) };
+        let recorded = match record.event {
+            Event::Proposed(decision) | Event::Rechecked(decision) => decision,
+            Event::Approved { detail: grant, .. } => {
+                self.grants.entry(id).or_default().push(*grant);
+                return Ok(None);
+            }
+            Event::Executed { .. }
+            | Event::Failed { .. }
+            | Event::Lapsed {}
+            | Event::Rejected { .. }
+            | Event::Resolved { .. } => {
+                self.grants.remove(&id);
+                return Ok(None);
+            }
+            _ => return Ok(None),
+        };
+        self.decisions += 1;
+        let flaw =
+            |reason, cause: String| Ok(Some(Flaw { seq: Some(seq), reason, detail: format!("record {seq} {cause}") }));
+        let version = &recorded.policy_version;
+        if !self.loaded.contains_key(version) {
+            let Some(bundle) = (self.find)(version)?.filter(|bundle| bundle.policy_version() == version) else {
+                return flaw(
+                    "bundle_missing",
+                    format!("was decided under {version}, and that bundle is not at hand; give it with --bundle"),
+                );
+            };
+            if self.loaded.len() >= LOADED_POLICIES {
+                self.loaded.clear();
+            }
+            self.loaded.insert(version.clone(), Policy::load(&self.sandbox, bundle)?);
+        }
+        let policy =
+            self.loaded.get_mut(version).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))?;
+        let grants = self.grants.get(&id).map_or(&[][..], Vec::as_slice);
+        let expired = recorded.verdict != Verdict::Block && policy.bundle().check_expiry(record.at).is_err();
+        match difference(policy, id, &recorded)? {
+            Some(cause) => flaw("verdict_mismatch", cause),
+            None if expired => flaw("verdict_mismatch", "was not blocked, though its bundle had expired".to_owned()),
+            None if !is_approved(policy, id, &recorded, grants) => {
+                flaw("approval_mismatch", "claims approvals for which the log has no valid grants".to_owned())
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+fn difference(policy: &mut Policy, id: Uuid, recorded: &Decision) -> Result<Option<String>> {
+    if recorded.verdict == Verdict::Block
+        && matches!(recorded.reasons.as_slice(), [only] if HOST_REASONS.contains(&only.as_str()))
+    {
+        return Ok(None);
+    }
+    let prepared = policy.prepare(&recorded.request);
+    let facts = || recorded.facts.clone().unwrap_or_default();
+    let again = policy.decide(recorded.request.clone(), &prepared, Some(id.to_string()), |_| Ok(facts()))?;
+    let outcome = |decision: &Decision| format!("{} {:?}", decision.verdict.name(), decision.reasons);
+    Ok(if (again.verdict, &again.reasons, again.quorum) != (recorded.verdict, &recorded.reasons, recorded.quorum) {
+        Some(format!("says {}, but its bundle gives {}", outcome(recorded), outcome(&again)))
+    } else if (&again.effects, &again.proposal, again.action_hash)
+        != (&recorded.effects, &recorded.proposal, recorded.action_hash)
+    {
+        Some("gives another action than its bundle reads in the request".to_owned())
+    } else if (again.decision_hash, again.fingerprint) != (recorded.decision_hash, recorded.fingerprint) {
+        Some("gives another key or fingerprint than its bundle derives".to_owned())
+    } else {
+        None
+    })
+}
+
+/// A home's registered approver is not in the bundle, so where the policy names none, any key does.
+fn is_approved(policy: &Policy, id: Uuid, decision: &Decision, grants: &[Grant]) -> bool {
+    let approvers = &policy.terms().approvers;
+    let covers = |grant: &&Grant| {
+        (grant.decision_id, grant.action_hash) == (id, decision.action_hash)
+            && decision.approved_by.contains(&grant.approver_key)
+            && (approvers.is_empty() || approvers.contains(&grant.approver_key))
+            && decision.reasons.iter().all(|reason| grant.reasons.contains(reason))
+            && grant.is_signed()
+    };
+    let signers =
+        || grants.iter().filter(covers).map(|grant| grant.approver_key).collect::<std::collections::HashSet<_>>();
+    decision.approved_by.is_empty() || signers().len() >= decision.quorum as usize
+}

@@ -1,0 +1,208 @@
+//! The signed, hash-chained record of every step, and the accounting that follows from it.
+//!
+//! All work happens in a [`Transaction`], which starts by checking the ledger against its
+//! checkpoint. Rows of state carry a seal made with the gate's key, so that an edit is noticed
+//! when the row is used, and not only by `verify`.
+
+pub(crate) mod chain;
+mod checkpoint;
+mod ownership;
+mod recover;
+mod sqlite;
+mod standing;
+mod store;
+pub(crate) mod totals;
+mod transaction;
+mod twins;
+mod verify;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use checkpoint::Checkpoint;
+pub use checkpoint::Head;
+pub(crate) use ownership::Owners;
+pub use recover::Recovery;
+use sqlite::Sqlite;
+pub(crate) use standing::Imported;
+use standing::Standing;
+pub(crate) use store::Page;
+use store::{Store, Tag};
+pub(crate) use transaction::Transaction;
+
+use crate::error::{Error, Result};
+use crate::event::Mode;
+use crate::files;
+use crate::json::Digest;
+use crate::keys::PrivateKey;
+use crate::record::Record;
+use crate::time::Clock;
+
+/// A page of records ends once it holds this much.
+const PAGE_BYTES: usize = 8 << 20;
+
+/// Where a ledger is, and what kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The database file, with symlinks resolved.
+    pub path: PathBuf,
+    /// Whether its money is real.
+    pub mode: Mode,
+}
+
+impl Location {
+    /// The ledgers that have checkpoints under `home`: live ones first, then by last use.
+    pub(crate) fn all(home: &Path) -> Vec<Self> {
+        let checkpoints = Checkpoint::list(&home.join("checkpoints")).into_iter();
+        let mut all: Vec<_> = checkpoints.map(|signed| Self { path: signed.ledger, mode: signed.mode }).collect();
+        all.sort_by_key(|location| location.mode);
+        all
+    }
+}
+
+/// Makes the seals on rows of state.
+struct Sealer(Digest);
+
+impl Sealer {
+    fn seal(&self, parts: &[&[u8]]) -> Tag {
+        Digest::of_parts(&[&self.0.0, &Digest::of_parts(parts).0]).first_half()
+    }
+}
+
+pub(crate) struct Ledger {
+    store: Box<dyn Store>,
+    checkpoint: Checkpoint,
+    /// Exists once `verify` has found damage that no single payment would notice.
+    damage_note: PathBuf,
+    key: PrivateKey,
+    sealer: Sealer,
+    clock: Clock,
+    mode: Mode,
+    pub owners: Owners,
+}
+
+impl Ledger {
+    /// Opens a ledger whose checkpoint is under `home`. Only if both are missing, and `may_create`
+    /// is set, does it start a new one.
+    pub(crate) fn open(
+        location: &Location,
+        home: &Path,
+        key: PrivateKey,
+        clock: Clock,
+        may_create: bool,
+    ) -> Result<Self> {
+        let checkpoint = Checkpoint::new(&home.join("checkpoints"), &location.path, location.mode);
+        let mut making = None;
+        if may_create && !checkpoint.path.exists() {
+            making = Some(files::lock(&home.join("ledger.lock"))?).filter(|_| !checkpoint.path.exists());
+        }
+        let ledger = Self::with(Sqlite::open(&location.path, making.is_some())?, location, home, key, clock);
+        if making.is_some() && ledger.store.line(0)?.is_none() && ledger.store.standing()?.is_none() {
+            checkpoint.reset(Head::default(), &ledger.key)?;
+        }
+        Ok(ledger)
+    }
+
+    fn with(store: Sqlite, location: &Location, home: &Path, key: PrivateKey, clock: Clock) -> Self {
+        let checkpoint = Checkpoint::new(&home.join("checkpoints"), &location.path, location.mode);
+        Self {
+            store: Box::new(store),
+            damage_note: checkpoint.path.with_extension("damage"),
+            checkpoint,
+            sealer: Sealer(key.derive("spendgate seal 1")),
+            key,
+            clock,
+            mode: location.mode,
+            owners: Owners::new(home.join("owners")),
+        }
+    }
+
+    /// Runs `work` alone among all processes. If it succeeds, all that it wrote or saw is durable on return,
+    /// unless it called [`Transaction::defer_sync`].
+    pub(crate) fn write<T>(&mut self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let mut transaction = self.begin(true)?;
+        transaction.lapse_overdue()?;
+        let result = work(&mut transaction)?;
+        if let Some(head) = transaction.commit()? {
+            self.sync_to(head)?;
+        }
+        Ok(result)
+    }
+
+    /// Makes durable whatever any process has committed.
+    pub(crate) fn sync(&mut self) -> Result<()> {
+        let head = self.load_standing()?.head;
+        self.sync_to(head)
+    }
+
+    fn sync_to(&mut self, head: Head) -> Result<()> {
+        if head != self.checkpoint.last_seen() {
+            self.store.sync()?;
+            self.checkpoint.advance(head, &self.key)?;
+        }
+        Ok(())
+    }
+
+    /// Shows `work` what [`Self::write`] would, and keeps nothing.
+    pub(crate) fn peek<T>(&mut self, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        let mut transaction = self.begin(true)?;
+        transaction.lapse_overdue()?;
+        work(&mut transaction)
+    }
+
+    /// Runs `work` on a snapshot, holding up no writer.
+    pub(crate) fn read<T>(&mut self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        work(&self.begin(false)?)
+    }
+
+    /// Lines of the log as stored, with their sequence numbers. Nothing in them is checked.
+    pub(crate) fn lines(&self, page: &Page) -> Result<Vec<(u64, String)>> {
+        self.store.lines(page)
+    }
+
+    fn begin(&mut self, writes: bool) -> Result<Transaction<'_>> {
+        if writes && let Ok(damage) = fs::read_to_string(&self.damage_note) {
+            return Err(Error::Damaged(damage));
+        }
+        // Read first: it is written after each commit, so the snapshot cannot be older.
+        let checkpoint = self.checkpoint.read(self.key.public())?;
+        let mut transaction = Transaction::begin(self, writes)?;
+        transaction.resume(self.load_standing()?);
+        self.check_head(transaction.standing().head, checkpoint)?;
+        Ok(transaction)
+    }
+
+    fn load_standing(&self) -> Result<Standing> {
+        let Some((json, seal)) = self.store.standing()? else { return Ok(Standing::default()) };
+        let standing = serde_json::from_str(&json).ok().filter(|_| seal == self.standing_seal(&json));
+        standing.ok_or_else(|| Error::Damaged("its summary was altered, or made with another key".to_owned()))
+    }
+
+    fn standing_seal(&self, json: &str) -> Tag {
+        self.sealer.seal(&[b"standing", self.mode.name().as_bytes(), json.as_bytes()])
+    }
+
+    fn record(&self, seq: u64) -> Result<Record> {
+        let line = self.store.line(seq)?.ok_or_else(|| Error::Damaged(format!("record {seq} is missing")))?;
+        Record::parse(&line).map_err(|cause| Error::Damaged(format!("record {seq} was altered: {cause}")))
+    }
+
+    /// Whether the record that ends a ledger of this length has this hash.
+    fn holds(&self, head: Head) -> Result<bool> {
+        let (Some(seq), Some(hash)) = (head.count.checked_sub(1), head.hash) else { return Ok(true) };
+        Ok(self.store.line(seq)?.is_some_and(|line| crate::record::is_intact(&line, hash)))
+    }
+
+    fn check_head(&self, head: Head, checkpoint: Head) -> Result<()> {
+        let (count, promised) = (head.count, checkpoint.count);
+        Err(Error::Damaged(if count < promised {
+            format!("it has {count} records, but its checkpoint was signed at {promised}")
+        } else if !self.holds(head)? {
+            format!("its last record, {}, is missing or was altered", count.saturating_sub(1))
+        } else if head != checkpoint && !self.holds(checkpoint)? {
+            format!("its first {promised} records are not the ones that its checkpoint was signed for")
+        } else {
+            return Ok(());
+        }))
+    }
+}

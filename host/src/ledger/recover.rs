@@ -1,0 +1,167 @@
+//! Rebuilding a damaged ledger from the records that the gate's key really signed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::chain::{self, Entry};
+use super::sqlite::Sqlite;
+use super::store::{Page, Store};
+use super::{Head, Ledger, Location, Transaction};
+use crate::error::{Error, Result};
+use crate::event::{Event, Mode, Receipt};
+use crate::files;
+use crate::keys::PrivateKey;
+use crate::payment::{Counted, Payment};
+use crate::record::Record;
+use crate::time::Clock;
+
+const SIDE_FILES: [&str; 3] = ["-wal", "-shm", ""];
+
+/// What `recover` did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recovery {
+    /// What was wrong.
+    pub damage: String,
+    /// Records kept as they were, from the first on.
+    pub intact: u64,
+    /// Authentic records after the first bad one, written again to follow the new chain.
+    pub resigned: u64,
+    /// Records that are gone, by the old ledger's length or its checkpoint's.
+    pub dropped: u64,
+    /// Where the damaged file was moved.
+    pub set_aside: Option<PathBuf>,
+}
+
+impl Transaction<'_> {
+    /// Writes an authentic record's event again, unless its payment cannot make that move.
+    fn salvage(&mut self, record: Record) -> Result<Option<Record>> {
+        let mode = self.mode();
+        let Some(id) = record.id.filter(|_| !record.event.changes_nothing()) else {
+            return self.append(record.id, record.event, record.at).map(Some);
+        };
+        let before = self.find_payment(id)?;
+        let moved = |record: &Record| match before.clone() {
+            Some(mut payment) => payment.apply(record, mode).then_some(payment),
+            None => Payment::begin(record, mode),
+        };
+        if moved(&record).is_none() {
+            return Ok(None);
+        }
+        let written = self.append(record.id, record.event, record.at)?;
+        if let Some(payment) = moved(&written) {
+            self.save(&payment, before.as_ref().map_or(Counted::No, |payment| payment.counted))?;
+        }
+        Ok(Some(written))
+    }
+}
+
+/// Pages of whatever lines can still be read from a store.
+fn readable_pages(store: Option<&Sqlite>) -> impl FnMut() -> Result<Vec<String>> {
+    let mut next = 0;
+    move || {
+        let read = |limit| store?.lines(&Page { seqs: next..u64::MAX, limit, ..Page::default() }).ok();
+        let page = read(chain::PAGE_LINES).or_else(|| read(1)).unwrap_or_default();
+        next = page.last().map_or(next, |(seq, _)| seq + 1);
+        Ok(page.into_iter().map(|(_, line)| line).collect())
+    }
+}
+
+impl Ledger {
+    /// Replaces a damaged ledger with one built from its own records or from `export`, records
+    /// the operator's `finding`, and leaves it frozen. The damaged file is kept beside it.
+    pub(crate) fn recover(
+        location: &Location,
+        home: &Path,
+        key: &PrivateKey,
+        clock: &Clock,
+        export: Option<&Path>,
+        finding: &str,
+    ) -> Result<Recovery> {
+        let _alone = files::lock(&home.join("ledger.lock"))?;
+        let path = &location.path;
+        let open =
+            |path, create| Ok(Self::with(Sqlite::open(path, create)?, location, home, key.clone(), clock.clone()));
+        let damage = match open(path, false).and_then(|mut old: Self| old.verify(|_, _| Ok(()))) {
+            Ok(found) => found.flaw.map(|flaw| flaw.detail),
+            Err(Error::Damaged(detail)) => Some(detail),
+            Err(other) => return Err(other),
+        };
+        let damage =
+            damage.ok_or_else(|| Error::refused("ledger_sound", "the ledger verifies; there is nothing to recover"))?;
+
+        let draft = files::with_suffix(path, ".recovering");
+        SIDE_FILES.iter().for_each(|suffix| drop(fs::remove_file(files::with_suffix(&draft, suffix))));
+        let mut new = open(&draft, true)?;
+        let mut recovery = Recovery { damage, ..Recovery::default() };
+        let head = match export {
+            Some(export) => new.rebuild(chain::pages_of_file(export)?, finding, &mut recovery),
+            None => new.rebuild(readable_pages(Sqlite::open(path, false).ok().as_ref()), finding, &mut recovery),
+        }?;
+        let Self { store, checkpoint, damage_note, .. } = new;
+        // Closing folds the write-ahead log into the file and syncs it.
+        drop(store);
+
+        let aside = files::with_suffix(path, &format!(".damaged-{}", clock().ms()));
+        recovery.set_aside = path.exists().then(|| aside.clone());
+        for suffix in SIDE_FILES {
+            let old = files::with_suffix(path, suffix);
+            if old.exists() {
+                fs::rename(&old, files::with_suffix(&aside, suffix)).map_err(Error::at(&old))?;
+            }
+        }
+        fs::rename(&draft, path).map_err(Error::at(path))?;
+        checkpoint.reset(head, key)?;
+        drop(fs::remove_file(damage_note));
+        Ok(recovery)
+    }
+
+    fn rebuild(
+        &mut self,
+        pages: impl FnMut() -> Result<Vec<String>>,
+        finding: &str,
+        recovery: &mut Recovery,
+    ) -> Result<Head> {
+        let promised = self.checkpoint.read(self.key.public()).ok();
+        let mut transaction = Transaction::begin(self, true)?;
+        let mut last_seq = None;
+        let found = chain::walk(pages, Some(self.key.public()), |found, entry: Entry| {
+            let authentic = entry.is_authentic();
+            let Some(record) = entry.record.filter(|record| authentic && Some(record.seq) > last_seq) else {
+                return Ok(());
+            };
+            if found.keeper.is_some_and(|keeper| keeper.mode != self.mode) {
+                return Err(Error::Config(format!("those records are not from a {} ledger", self.mode.name())));
+            }
+            last_seq = Some(record.seq);
+            let hash = record.hash;
+            // Signing is deterministic, so an unbroken start comes out byte for byte as it was.
+            match transaction.salvage(record)? {
+                Some(written) if written.hash == hash => recovery.intact += 1,
+                Some(_) => recovery.resigned += 1,
+                None => {}
+            }
+            Ok(())
+        })?;
+        if found.keeper.is_some_and(|keeper| keeper.gate != self.key.public()) && last_seq.is_none() {
+            return Err(Error::Config(
+                "those records were signed by another gate; recover them with that gate's key".to_owned(),
+            ));
+        }
+        let had = found.head.count.max(promised.map_or(0, |head| head.count)).max(last_seq.map_or(0, |seq| seq + 1));
+        recovery.dropped = had.saturating_sub(recovery.intact + recovery.resigned);
+        let whole = recovery.dropped == 0 && promised.is_some_and(|head| self.holds(head).unwrap_or(false));
+        if !whole && self.mode == Mode::Live {
+            for mut payment in transaction.waiting(usize::MAX)? {
+                let detail = "records were lost, and it may have been sent in them".to_owned();
+                transaction.step(&mut payment, Event::Unknown { detail, receipt: Receipt::default() })?;
+            }
+        }
+        let Recovery { damage, intact, resigned, dropped, .. } = recovery.clone();
+        transaction.note(None, Event::Recovered { detail: finding.to_owned(), damage, intact, resigned, dropped })?;
+        let head = transaction.standing().head;
+        transaction.commit().map(|_| head)
+    }
+}

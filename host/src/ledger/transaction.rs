@@ -1,0 +1,268 @@
+//! Reading and changing the ledger as one atomic step.
+
+use uuid::Uuid;
+
+use super::standing::Standing;
+use super::store::{Find, NEVER, Row, Tag};
+use super::totals::{Bookings, Totals};
+use super::{Head, Ledger};
+use crate::error::{Error, Result};
+use crate::event::{Event, Mode};
+use crate::facts::{Answer, Question};
+use crate::json::{self, Digest};
+use crate::payment::{Counted, Payment, State};
+use crate::record::Record;
+use crate::time::Time;
+
+/// Bounds the work that one request does for others. The rest stay counted a little longer.
+const LAPSES_PER_TRANSACTION: usize = 256;
+/// How far the clock may be behind the ledger while payments are still sent.
+const CLOCK_LAG_SECONDS: u64 = 60;
+
+/// Rolls back unless committed.
+pub(crate) struct Transaction<'a> {
+    pub(super) ledger: &'a Ledger,
+    standing: Standing,
+    bookings: Bookings,
+    clock: Time,
+    now: Time,
+    changed: bool,
+    syncs: bool,
+    open: bool,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn begin(ledger: &'a Ledger, writes: bool) -> Result<Self> {
+        ledger.store.begin(writes)?;
+        let clock = (ledger.clock)();
+        let (standing, bookings) = Default::default();
+        Ok(Self { ledger, standing, bookings, clock, now: clock, changed: false, syncs: true, open: true })
+    }
+
+    pub(super) fn resume(&mut self, standing: Standing) {
+        self.now = self.clock.max(standing.at);
+        self.standing = standing;
+    }
+
+    /// Returns the head to sync and checkpoint, unless that is deferred.
+    pub(super) fn commit(mut self) -> Result<Option<Head>> {
+        if self.changed {
+            self.write_totals()?;
+            let json = json::value(&self.standing).to_string();
+            self.ledger.store.set_standing(&json, self.ledger.standing_seal(&json))?;
+        }
+        self.ledger.store.commit()?;
+        self.open = false;
+        Ok(self.syncs.then_some(self.standing.head))
+    }
+
+    /// Leaves this transaction for the next one to make durable. Only for a step on which no
+    /// answer and no sending rests until then.
+    pub(crate) fn defer_sync(&mut self) {
+        self.syncs = false;
+    }
+
+    /// The ledger's time: the clock's, unless a record is later.
+    pub(crate) fn now(&self) -> Time {
+        self.now
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.ledger.mode
+    }
+
+    pub(crate) fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    /// Refuses to go on while the clock is so far behind that no time limit can be trusted.
+    pub(crate) fn check_clock(&self) -> Result<()> {
+        if self.clock.plus_seconds(CLOCK_LAG_SECONDS) >= self.now {
+            return Ok(());
+        }
+        let message = format!(
+            "the clock says {}, but the ledger has reached {}; nothing is sent until the clock is right",
+            self.clock, self.now
+        );
+        Err(Error::refused("clock_behind", message))
+    }
+
+    /// Appends a record that changes no payment.
+    pub(crate) fn note(&mut self, id: Option<Uuid>, event: Event) -> Result<()> {
+        self.append(id, event, self.now).map(drop)
+    }
+
+    /// Appends the record that begins a payment.
+    pub(crate) fn start(&mut self, id: Uuid, event: Event) -> Result<Payment> {
+        let record = self.append(Some(id), event, self.now)?;
+        let payment = Payment::begin(&record, self.mode()).ok_or_else(|| no_such_move(&record))?;
+        self.save(&payment, Counted::No).map(|()| payment)
+    }
+
+    /// Appends a record that moves a payment, which must have been loaded in this transaction.
+    pub(crate) fn step(&mut self, payment: &mut Payment, event: Event) -> Result<()> {
+        let record = self.append(Some(payment.id), event, self.now)?;
+        let was = payment.counted;
+        if !payment.apply(&record, self.mode()) {
+            return Err(no_such_move(&record));
+        }
+        self.save(payment, was)
+    }
+
+    pub(super) fn append(&mut self, id: Option<Uuid>, event: Event, at: Time) -> Result<Record> {
+        let head = self.standing.head;
+        let mut record = Record { seq: head.count, at, id, event, hash: Digest::default() };
+        let line = record.seal(head.hash, self.mode(), &self.ledger.key);
+        self.ledger.store.append(record.seq, &line)?;
+        self.standing.apply(&record);
+        self.now = self.now.max(at);
+        self.changed = true;
+        Ok(record)
+    }
+
+    pub(super) fn save(&mut self, payment: &Payment, was: Counted) -> Result<()> {
+        self.bookings.rebook(payment, was);
+        if self.bookings.is_large() {
+            self.write_totals()?;
+        }
+        self.ledger.store.put_row(&self.row(payment))
+    }
+
+    pub(super) fn row(&self, payment: &Payment) -> Row {
+        let twin_from_ms = match (payment.state, payment.counted) {
+            (State::Held | State::Unknown, _) | (_, Counted::Always) => Some(NEVER),
+            (_, Counted::From(time)) => Some(time.ms()),
+            (_, Counted::No) => None,
+        };
+        let fingerprint = twin_from_ms.and(payment.fingerprint);
+        let due_ms = match payment.state {
+            state if state.is_open() => Some(NEVER),
+            state if state.is_waiting() => payment.expires_at.map(Time::ms),
+            _ => None,
+        };
+        Row {
+            id: payment.id,
+            first_step: payment.first_step(),
+            steps: payment.steps.iter().flat_map(|seq| seq.to_be_bytes()).collect(),
+            state: payment.state.name().to_owned(),
+            key: payment.decision_hash.filter(|_| !payment.left_no_trace()).map(Digest::first_half),
+            fingerprint: fingerprint.map(Digest::first_half),
+            epoch: fingerprint.and_then(|fingerprint| epoch_tag(fingerprint, payment.epoch())),
+            twin_from_ms,
+            due_ms,
+            seal: self.ledger.sealer.seal(&[b"payment", &payment.trail.0]),
+        }
+    }
+
+    /// Rebuilds a payment from its records, which must give exactly this row.
+    pub(super) fn load(&self, row: &Row) -> Result<Payment> {
+        let mut records = row.steps.as_chunks().0.iter().map(|seq| self.ledger.record(u64::from_be_bytes(*seq)));
+        let mut payment = records.next().transpose()?.and_then(|first| Payment::begin(&first, self.mode()));
+        for record in records {
+            let record = record?;
+            payment.take_if(|payment| !payment.apply(&record, self.mode()));
+        }
+        payment.filter(|payment| self.row(payment) == *row).ok_or_else(|| altered(row.id))
+    }
+
+    pub(super) fn rows(&self, find: Find, limit: usize, keep: impl Fn(&Row) -> bool) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.ledger.store.find(find, &mut |row| {
+            rows.extend(Some(row).filter(&keep));
+            Ok(rows.len() < limit)
+        })?;
+        Ok(rows)
+    }
+
+    fn first(&self, find: Find) -> Result<Option<Payment>> {
+        self.rows(find, 1, |_| true)?.first().map(|row| self.load(row)).transpose()
+    }
+
+    pub(crate) fn find_payment(&self, id: Uuid) -> Result<Option<Payment>> {
+        self.first(Find::Id(id))
+    }
+
+    /// The payment with this id, lapsed first if it is overdue.
+    pub(crate) fn payment(&mut self, id: Uuid) -> Result<Payment> {
+        let payment = self.find_payment(id)?;
+        self.current(payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))?)
+    }
+
+    /// The latest payment with this decision hash that left a trace.
+    pub(crate) fn payment_with_key(&mut self, hash: Digest) -> Result<Option<Payment>> {
+        let payment = self.first(Find::Key(hash.first_half()))?.map(|payment| self.current(payment));
+        Ok(payment.transpose()?.filter(|payment| !payment.left_no_trace()))
+    }
+
+    /// How often a payment with this decision hash was sent and proven to have failed.
+    pub(crate) fn failures(&self, hash: Digest) -> Result<usize> {
+        let failed = self.rows(Find::Key(hash.first_half()), usize::MAX, |row| row.state == State::Failed.name());
+        Ok(failed?.len())
+    }
+
+    /// Up to `limit` payments that are held, or reserved on a live rail, the next to lapse first.
+    pub(crate) fn waiting(&self, limit: usize) -> Result<Vec<Payment>> {
+        self.all(Find::Due(0, NEVER - 1), limit)
+    }
+
+    /// Up to `limit` open payments, oldest first.
+    pub(crate) fn open(&self, limit: usize) -> Result<Vec<Payment>> {
+        self.all(Find::Due(NEVER, NEVER), limit)
+    }
+
+    fn all(&self, find: Find, limit: usize) -> Result<Vec<Payment>> {
+        self.rows(find, limit, |_| true)?.iter().map(|row| self.load(row)).collect()
+    }
+
+    fn current(&mut self, mut payment: Payment) -> Result<Payment> {
+        if payment.state.is_waiting() && payment.expires_at.is_some_and(|expiry| expiry <= self.now) {
+            self.step(&mut payment, Event::Lapsed {})?;
+        }
+        Ok(payment)
+    }
+
+    pub(super) fn lapse_overdue(&mut self) -> Result<()> {
+        let overdue = self.all(Find::Due(0, self.now.ms()), LAPSES_PER_TRANSACTION)?;
+        overdue.into_iter().try_for_each(|payment| self.current(payment).map(drop))
+    }
+
+    pub(super) fn totals(&self) -> Totals<'a> {
+        Totals { store: &*self.ledger.store, sealer: &self.ledger.sealer }
+    }
+
+    fn write_totals(&mut self) -> Result<()> {
+        self.totals().write(std::mem::take(&mut self.bookings), &mut self.standing.grand)
+    }
+
+    /// Answers the questions that `agent` asks, leaving out `own`, the payment being judged.
+    pub(crate) fn answers(
+        &mut self,
+        questions: &[Question],
+        agent: &str,
+        own: Option<&Payment>,
+    ) -> Result<Vec<Answer>> {
+        self.write_totals()?;
+        let answer = |question| self.totals().answer(question, agent, own, self.now, &self.standing.grand);
+        questions.iter().map(answer).collect()
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if self.open {
+            self.ledger.store.rollback();
+        }
+    }
+}
+
+pub(super) fn epoch_tag(fingerprint: Digest, epoch: &str) -> Option<Tag> {
+    (!epoch.is_empty()).then(|| Digest::of_parts(&[&fingerprint.0, epoch.as_bytes()]).first_half())
+}
+
+pub(super) fn altered(id: Uuid) -> Error {
+    Error::Damaged(format!("payment {id} does not match its records"))
+}
+
+fn no_such_move(record: &Record) -> Error {
+    Error::Fault(format!("record {} would make a move that its payment cannot make", record.seq))
+}

@@ -1,0 +1,96 @@
+//! The latest records, in keeperguard's form.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use crate::action::Amount;
+use crate::decision::Verdict;
+use crate::error::Result;
+use crate::event::{Ending, Event, Receipt};
+use crate::gate::Gate;
+use crate::payment::Payment;
+use crate::record::Record;
+use crate::report::merged;
+use crate::text::clipped;
+
+const USUAL_RECORDS: usize = 20;
+const MOST_RECORDS: usize = 500;
+const DETAIL_BYTES: usize = 500;
+
+/// keeperguard's name for a step where it had one, with what the step said.
+fn step(event: &Event, payment: Option<&Payment>) -> (&'static str, String, Option<Receipt>) {
+    let with = |phase, detail: &str, receipt: &Receipt| (phase, detail.to_owned(), Some(receipt.clone()));
+    let bare = |phase, detail: &str| (phase, detail.to_owned(), None);
+    match event {
+        Event::Proposed(decision) | Event::Rechecked(decision) => match decision.verdict {
+            _ if decision.clears() => bare("reserved", ""),
+            Verdict::Block => bare("refused", &decision.problems().join("; ")),
+            _ => bare("held", &decision.problems().join("; ")),
+        },
+        Event::Sending { .. } => bare("simulated", ""),
+        Event::Sent { receipt, .. } => with("broadcast", "", receipt),
+        Event::Executed { receipt, .. } => with("settled", "", receipt),
+        Event::Failed { detail, .. } if payment.is_some_and(|payment| payment.attempts.is_none()) => {
+            bare("reverted", detail)
+        }
+        Event::Failed { detail, receipt } | Event::Resolved { paid: false, detail, receipt } => {
+            with("failed", detail, receipt)
+        }
+        Event::Resolved { detail, receipt, .. } => with("settled", detail, receipt),
+        Event::Unknown { detail, receipt } => with("unknown", detail, receipt),
+        Event::Replayed {} => ("replayed", String::new(), payment.map(|payment| payment.receipt.clone())),
+        Event::Imported(old) => {
+            let phase = match old.ending {
+                Ending::Settled => "settled",
+                Ending::Unknown => "unknown",
+                Ending::Failed => "failed",
+            };
+            with(phase, &format!("imported; made at {}", old.made_at), &old.receipt)
+        }
+        Event::Refused { detail, .. } | Event::Rejected { detail } => bare("refused", detail),
+        Event::Unsent { detail } => bare("reserved", detail),
+        Event::Approved { .. } => bare("approved", ""),
+        Event::Lapsed {} => bare("lapsed", ""),
+        Event::Frozen { detail } | Event::Recovered { detail, .. } => bare("frozen", detail),
+        Event::Unfrozen { detail } => bare("unfrozen", detail),
+        Event::LogImported { tool, records, .. } => bare("imported", &format!("{records} records of {tool}")),
+        Event::Activated { policy_version, .. } => bare("activated", policy_version),
+        Event::Trusted { .. } => bare("trusted", ""),
+    }
+}
+
+fn subject(payment: &Payment) -> Value {
+    let (proposal, effect) = (payment.decision.as_ref().map(|decision| &decision.proposal), payment.effects.first());
+    let native = payment.effects.iter().filter(|effect| effect.asset.token.is_none());
+    json!({
+        "id": payment.id, "agent": payment.agent, "decisionHash": payment.decision_hash, "idempotencyKey": payment.idempotency_key(),
+        "chainId": proposal.and_then(|proposal| proposal.chain_id).or(effect.map(|effect| effect.chain_id)),
+        "target": proposal.map(|proposal| clipped(&proposal.to, 100)).or(effect.map(|effect| effect.counterparty.to_string())),
+        "valueWei": native.fold(Amount::default(), |sum, effect| sum.saturating_add(effect.amount)),
+        "summary": clipped(&payment.consequences().join("; "), DETAIL_BYTES),
+    })
+}
+
+pub(super) fn latest(gate: &Gate, limit: Option<usize>) -> Result<Value> {
+    let limit = match limit.unwrap_or(USUAL_RECORDS) {
+        0 => MOST_RECORDS,
+        limit => limit.min(MOST_RECORDS),
+    };
+    // One more than is shown, for the first one's `prevHash`.
+    let (records, head, flaw) = gate.latest(limit + 1)?;
+    let (mut payments, mut prev) = (HashMap::new(), "genesis".to_owned());
+    let mut shown = Vec::new();
+    for Record { seq, at, id, event, hash } in &records {
+        let payment = id.and_then(|id| payments.entry(id).or_insert_with(|| gate.payment(id).ok().flatten()).as_ref());
+        let (phase, detail, receipt) = step(event, payment);
+        let detail = (!detail.is_empty()).then(|| json!({ "detail": clipped(&detail, DETAIL_BYTES) }));
+        let own = json!({ "phase": phase, "seq": seq, "ts": at, "prevHash": std::mem::replace(&mut prev, hash.to_string()), "hash": hash });
+        shown.push(merged([json!(payment.map(subject)), json!(receipt), json!(detail), own]));
+    }
+    let chain = match flaw {
+        None => json!({ "ok": true, "count": head.count, "checked": records.len() }),
+        Some(flaw) => json!({ "ok": false, "brokenAt": flaw.seq.unwrap_or(head.count), "reason": flaw.detail }),
+    };
+    Ok(json!({ "chain": chain, "total": head.count, "records": shown.split_off(shown.len().saturating_sub(limit)) }))
+}

@@ -1,0 +1,30 @@
+//! Showing text that an agent, a module or a remote service wrote.
+
+use std::fmt::{self, Write};
+
+/// Displays text on one line, with everything that could steer a terminal, reorder what follows
+/// or hide from the reader written as an escape.
+pub struct Inert<T>(pub T);
+
+impl<T: fmt::Display> fmt::Display for Inert<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .to_string()
+            .chars()
+            .try_for_each(|c| if steers(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) })
+    }
+}
+
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{e0000}'..='\u{e007f}')
+}
+
+/// At most the first `limit` bytes, marked where cut.
+pub(crate) fn clipped(text: &str, limit: usize) -> String {
+    match text.split_at(text.floor_char_boundary(limit)) {
+        (all, "") => all.to_owned(),
+        (start, _) => format!("{start}…"),
+    }
+}
