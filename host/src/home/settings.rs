@@ -166,7 +166,9 @@ impl Settings {
 
         let policy = match (&flags.policy, variables.policy()?) {
             (Some(_), Some(_)) => {
-                return Err(Error::Config("--policy and the KEEPERGUARD_* caps both give a policy; use one".to_owned()));
+                return Err(Error::Config(
+                    "--policy and the KEEPERGUARD_* caps both give a policy; use one".to_owned(),
+                ));
             }
             (Some(path), None) => Some(Bundle::read_any(path)?),
             (None, document) => document.map(Bundle::plain),

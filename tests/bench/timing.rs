@@ -1,0 +1,68 @@
+//! Taking and printing measurements.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+#[derive(Default)]
+pub struct Samples(Vec<Duration>);
+
+impl Samples {
+    pub fn take<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.0.push(start.elapsed());
+        result
+    }
+
+    pub fn of(count: usize, mut work: impl FnMut(usize)) -> Self {
+        let mut samples = Self::default();
+        (0..count).for_each(|index| samples.take(|| work(index)));
+        samples
+    }
+
+    pub fn print(mut self, name: &str) {
+        self.0.sort();
+        let at = |percent: usize| self.0[self.0.len() * percent / 100];
+        row(name, format!("median {:.2?}, p99 {:.2?}", at(50), at(99)));
+    }
+}
+
+pub fn row(name: &str, figure: String) {
+    println!("{name:<62}{figure}");
+}
+
+/// Runs a command to a successful end, discarding its output.
+pub fn succeed(command: &mut Command) {
+    let status = command.stdout(Stdio::null()).status().unwrap();
+    assert!(status.success(), "{command:?}: {status}");
+}
+
+/// A running process's peak resident memory in MB, as Linux reports it.
+pub fn peak_memory(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kilobytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kilobytes / 1000)
+}
+
+/// Runs a command once, and returns its time and the highest memory seen while it ran.
+pub fn watch(command: &mut Command, every: Duration) -> (Duration, u64) {
+    let (start, mut peak) = (Instant::now(), 0);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    loop {
+        peak = peak.max(peak_memory(child.id()).unwrap_or(0));
+        match child.try_wait().unwrap() {
+            Some(status) if status.success() => return (start.elapsed(), peak),
+            Some(status) => panic!("{command:?}: {status}"),
+            None => std::thread::sleep(every),
+        }
+    }
+}
+
+/// The floor under any durable step: one row, committed by SQLite with a sync.
+pub fn bare_commit() {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let db = rusqlite::Connection::open(dir.path().join("floor.db")).unwrap();
+    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (n)").unwrap();
+    Samples::of(3000, |n| drop(db.execute("INSERT INTO t VALUES (?)", [n]).unwrap()))
+        .print("floor: one synced SQLite commit");
+}
