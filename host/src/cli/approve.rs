@@ -4,11 +4,13 @@ use std::io::{IsTerminal, stderr, stdin};
 use std::path::Path;
 
 use serde_json::json;
-use spendgate::{Error, Gate, Grant, Hold, Result, Time, Uuid, report};
+use spendgate::{Error, Gate, Grant, Hold, Inert, Result, Time, Uuid, report};
 
 use super::args::{Approve, Grants, Reject};
 use super::output::{self, BAD, Exit, GOOD, Output};
 use super::{likeliest, settings};
+
+const SHOWN_CHARS: usize = 300;
 
 pub fn read_grant(path: &Path, id: Uuid) -> Result<Grant> {
     let grant = Grant::read(path)?;
@@ -17,6 +19,16 @@ pub fn read_grant(path: &Path, id: Uuid) -> Result<Grant> {
         return Err(Error::Refused { code: "grant_action_mismatch", message });
     }
     Ok(grant)
+}
+
+/// An agent's words, too short to scroll the payment out of sight and with no run of spaces that
+/// could wrap into a line of their own.
+fn brief(text: &str) -> String {
+    let inert = Inert(text).to_string().split_whitespace().collect::<Vec<_>>().join(" ").replace('"', "\\\"");
+    match inert.char_indices().nth(SHOWN_CHARS) {
+        Some((end, _)) => format!("{}…", inert.split_at(end).0),
+        None => inert,
+    }
 }
 
 /// Everything that a grant for this hold would cover.
@@ -37,9 +49,9 @@ fn describe(hold: &Hold) -> Vec<String> {
         let words =
             [("agent", Some(&purpose.agent)), ("reason", purpose.reason.as_ref()), ("epoch", purpose.epoch.as_ref())];
         lines.extend(
-            words
-                .into_iter()
-                .filter_map(|(name, text)| Some(format!("   {name} (its own words, unverified): \"{}\"", text?))),
+            words.into_iter().filter_map(|(name, text)| {
+                Some(format!("   {name} (its own words, unverified): \"{}\"", brief(text?)))
+            }),
         );
     }
     lines.push(format!("   gate: {}", hold.gate));
@@ -61,13 +73,13 @@ fn confirm(hold: &Hold, args: &Approve, out: &mut Output) -> Result<()> {
 }
 
 pub fn approve(args: &Approve, out: &mut Output) -> Result<Exit> {
-    let settings = settings(&args.place)?;
+    let (id, settings) = (args.id.parse()?, settings(&args.place)?);
     let (hold, gate) = match &args.from {
-        Some(path) => (Hold::from_export(path, args.id)?, None),
-        None => Gate::holding(&settings, args.id).and_then(|gate| Ok((gate.hold(args.id)?, Some(gate))))?,
+        Some(path) => (Hold::from_export(path, id)?, None),
+        None => Gate::holding(&settings, id).and_then(|gate| Ok((gate.hold(id)?, Some(gate))))?,
     };
     let grant = match &args.grant {
-        Some(path) => read_grant(path, args.id)?,
+        Some(path) => read_grant(path, id)?,
         None => {
             let key = settings.approver_key()?;
             confirm(&hold, args, out)?;
@@ -79,41 +91,36 @@ pub fn approve(args: &Approve, out: &mut Output) -> Result<Exit> {
         (path, _) => path.iter().try_for_each(|path| grant.write(path)).map(|()| None)?,
     };
     let summary = report::consequences(&hold.decision.effects, Some(&hold.decision.proposal)).join("; ");
-    out.either(
-        &report::merged([json!({ "id": args.id, "summary": summary, "grant": grant }), json!(lodged)]),
-        |out| {
-            match (lodged, &args.out) {
-                (Some(lodged), _) => out.headline(
-                    GOOD,
-                    "approved",
-                    format_args!("{}, by {} of {} approvers", args.id, lodged.approvals, lodged.quorum),
-                ),
-                (_, path) => {
-                    let path = path.as_deref().unwrap_or(Path::new("")).display();
-                    out.headline(
-                        GOOD,
-                        "signed",
-                        format_args!("at the gate, run: spendgate approve {} --grant {path}", args.id),
-                    )
-                }
-            }?;
-            out.field("action", grant.action_hash)?;
-            out.field("expires", grant.expires_at)
-        },
-    )?;
+    out.either(&report::merged([json!({ "id": id, "summary": summary, "grant": grant }), json!(lodged)]), |out| {
+        match (lodged, &args.out) {
+            (Some(lodged), _) => out.headline(
+                GOOD,
+                "approved",
+                format_args!("{id}, by {} of {} approvers", lodged.approvals, lodged.quorum),
+            ),
+            (_, path) => {
+                let path = path.as_deref().unwrap_or(Path::new("")).display();
+                out.headline(GOOD, "signed", format_args!("at the gate, run: spendgate approve {id} --grant {path}"))
+            }
+        }?;
+        out.field("action", grant.action_hash)?;
+        out.field("expires", grant.expires_at)
+    })?;
     Ok(Exit::Done)
 }
 
 pub fn reject(args: &Reject, out: &mut Output) -> Result<Exit> {
-    let payment = Gate::holding(&settings(&args.noted.place)?, args.id)?.reject(args.id, &args.noted.note)?;
+    let id = args.id.parse()?;
+    let payment = Gate::holding(&settings(&args.noted.place)?, id)?.reject(id, &args.noted.note)?;
     out.either(&report::payment(&payment), |out| {
-        out.headline(BAD, "rejected", format_args!("{}: {}", args.id, payment.consequences().join("; ")))
+        out.headline(BAD, "rejected", format_args!("{id}: {}", payment.consequences().join("; ")))
     })?;
     Ok(Exit::Done)
 }
 
 pub fn grants(args: &Grants, out: &mut Output) -> Result<Exit> {
-    let (grants, now) = (likeliest(settings(&args.place)?)?.grants(args.limit)?, Time::now());
+    let limit = if args.limit == 0 { usize::MAX } else { args.limit };
+    let (grants, now) = (likeliest(settings(&args.place)?)?.grants(limit)?, Time::now());
     out.either(&grants, |out| {
         for spendgate::Lodged { grant, consumed } in &grants {
             let state = if *consumed {
@@ -121,7 +128,7 @@ pub fn grants(args: &Grants, out: &mut Output) -> Result<Exit> {
             } else if grant.expires_at <= now {
                 "expired"
             } else {
-                "valid"
+                "unspent"
             };
             out.line(format_args!("{}  {state:8}  {}  {}", grant.issued_at, grant.decision_id, grant.approver))?;
         }

@@ -82,16 +82,38 @@ pub enum Command {
     /// Derive the idempotency key of each keeperguard decision on stdin
     Key,
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
+}
+
+/// A payment's id as typed. Text that is no id names no payment, and is refused as any unknown id is.
+#[derive(Clone)]
+pub struct Id(String);
+
+impl From<String> for Id {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl Id {
+    pub fn parse(&self) -> spendgate::Result<Uuid> {
+        self.0.trim().parse().map_err(|_| spendgate::Error::Refused {
+            code: "unknown_payment",
+            message: format!("there is no payment `{}`; give the whole id that `propose` printed", self.0),
+        })
+    }
 }
 
 /// Which policy and ledger a command uses, in place of the home's.
 #[derive(Args, Clone, Default)]
 pub struct Place {
-    /// A policy document or bundle. A pinned home spends under its own alone
+    /// A policy document or bundle. A home that has a policy refuses to spend under another
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
-    /// The ledger, or a .jsonl log to keep the ledger beside
+    /// The ledger's file. For a predecessor's .jsonl log, the ledger is kept beside it
     #[arg(long, value_name = "FILE")]
     pub log: Option<PathBuf>,
 }
@@ -174,8 +196,8 @@ pub struct Propose {
 #[derive(Args)]
 pub struct Execute {
     /// The payment's id, from `propose`
-    pub id: Uuid,
-    /// Lodge this grant file first
+    pub id: Id,
+    /// Spend this grant file, from `approve --out`
     #[arg(long, value_name = "FILE")]
     pub grant: Option<PathBuf>,
     #[command(flatten)]
@@ -185,20 +207,20 @@ pub struct Execute {
 #[derive(Args)]
 pub struct Approve {
     /// The held payment's id
-    pub id: Uuid,
+    pub id: Id,
     /// A name to put in the grant
     #[arg(long, value_name = "NAME", default_value = "human")]
     pub approver: String,
     /// Do not ask at a terminal before signing
     #[arg(long, short)]
     pub yes: bool,
-    /// Write the grant to a file, and do not lodge it
+    /// Write the grant to a file, to be handed to the gate later
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Read the payment from `receipts --id ID --jsonl`, on a machine without the ledger
     #[arg(long, value_name = "FILE", requires = "out")]
     pub from: Option<PathBuf>,
-    /// Lodge a grant that was signed elsewhere
+    /// Hand the gate a grant file that was signed elsewhere
     #[arg(long, value_name = "FILE", conflicts_with_all = ["out", "approver"])]
     pub grant: Option<PathBuf>,
     #[command(flatten)]
@@ -217,7 +239,7 @@ pub struct Noted {
 #[derive(Args)]
 pub struct Reject {
     /// The payment's id
-    pub id: Uuid,
+    pub id: Id,
     #[command(flatten)]
     pub noted: Noted,
 }
@@ -268,7 +290,7 @@ pub struct Receipts {
 
 #[derive(Args)]
 pub struct Grants {
-    /// At most this many
+    /// At most this many; 0 for all
     #[arg(long, value_name = "N", default_value_t = 1000)]
     pub limit: usize,
     #[command(flatten)]
@@ -296,7 +318,7 @@ pub struct Verify {
 #[command(group(ArgGroup::new("finding").args(["paid", "unpaid"]).required(true)))]
 pub struct Resolve {
     /// The payment's id, from `status`
-    pub id: Uuid,
+    pub id: Id,
     /// The money moved
     #[arg(long)]
     pub paid: bool,
@@ -312,7 +334,7 @@ pub struct Resolve {
 
 #[derive(Args)]
 pub struct Recover {
-    /// Rebuild from this export, in place of the ledger's own records
+    /// Start from this export, and add the later records that the ledger still has
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
     #[command(flatten)]

@@ -88,12 +88,11 @@ fn likeliest(settings: Settings) -> Result<Gate> {
         let rail = if other.mode == spendgate::Mode::Live { "keeperhub" } else { "dry-run" };
         output::note(format!("not shown: {}; choose it with SPENDGATE_RAIL={rail} and --log", other.path.display()));
     }
-    let names_a_log = settings.named_log(location.mode).is_some();
-    let gate = Gate::inspect(settings, location.clone())?;
-    if names_a_log {
-        gate.import_predecessor()?;
+    if settings.named_log(location.mode).is_none() {
+        return Gate::view(settings, location.clone());
     }
-    Ok(gate)
+    let gate = Gate::inspect(settings, location.clone())?;
+    gate.import_predecessor().map(|()| gate)
 }
 
 /// A sandbox for commands that need no home. They use its cache where it can be had.

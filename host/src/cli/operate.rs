@@ -90,9 +90,13 @@ pub fn unfreeze(args: &Noted, out: &mut Output) -> Result<Exit> {
     let results: Vec<_> = settings
         .candidates()?
         .into_iter()
-        .map(|location| Gate::inspect(settings.clone(), location)?.unfreeze(&args.note))
+        .map(|location| Gate::view(settings.clone(), location)?.unfreeze(&args.note))
         .collect();
     results.into_iter().collect::<Result<()>>()?;
+    let chosen = settings.candidates()?;
+    for other in settings.home.ledgers().iter().filter(|location| !chosen.contains(location)) {
+        output::note(format_args!("left as it was: {}", other.path.display()));
+    }
     out.either(&json!({ "frozen": false }), |out| {
         out.headline(GOOD, "unfrozen", "payments are judged and sent again")
     })?;
@@ -117,12 +121,13 @@ pub fn reconcile(place: &Place, out: &mut Output) -> Result<Exit> {
 }
 
 pub fn resolve(args: &Resolve, out: &mut Output) -> Result<Exit> {
-    let gate = Gate::holding(&settings(&args.noted.place)?, args.id)?;
-    let payment = gate.resolve(args.id, args.paid, args.tx.map(|hash| hash.to_string()), &args.noted.note)?;
+    let id = args.id.parse()?;
+    let gate = Gate::holding(&settings(&args.noted.place)?, id)?;
+    let payment = gate.resolve(id, args.paid, args.tx.map(|hash| hash.to_string()), &args.noted.note)?;
     let consequence =
         if args.paid { "paid; a retry replays it" } else { "not paid; its budget is free, and a retry pays" };
     out.either(&report::payment(&payment), |out| {
-        out.headline(GOOD, "resolved", format_args!("{} was {consequence}", args.id))
+        out.headline(GOOD, "resolved", format_args!("{id} was {consequence}"))
     })?;
     Ok(Exit::Done)
 }

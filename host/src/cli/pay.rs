@@ -1,6 +1,8 @@
 //! `propose`, `pay` and `execute`.
 
-use spendgate::{Decision, Gate, Mode, Outcome, Payload, Purpose, Request, Result, State, Verdict, report};
+use spendgate::{
+    Decision, Error, Gate, Location, Mode, Outcome, Payload, Purpose, Request, Result, State, Verdict, report,
+};
 
 use super::args::{Execute, Propose};
 use super::output::{self, BAD, Exit, GOOD, Output, WAIT};
@@ -41,15 +43,24 @@ pub fn pay(args: Propose, out: &mut Output) -> Result<Exit> {
 }
 
 pub fn execute(args: &Execute, out: &mut Output) -> Result<Exit> {
-    let gate = Gate::open(settings(&args.place)?)?;
+    let (id, gate) = (args.id.parse()?, Gate::open(settings(&args.place)?)?);
+    let payment = gate.payment(id)?;
+    if payment.is_none()
+        && let Ok(other) = Gate::holding(gate.settings(), id)
+    {
+        let Location { path, mode } = other.location();
+        let (path, mode) = (path.display(), mode.name());
+        let message = format!("payment {id} is in the {mode} ledger {path}; use the rail and --log that proposed it");
+        return Err(Error::Refused { code: "unknown_payment", message });
+    }
     if let Some(path) = &args.grant {
-        let grant = super::approve::read_grant(path, args.id)?;
+        let grant = super::approve::read_grant(path, id)?;
         // A grant for a payment that is past its hold changes nothing: `execute` says why.
-        if gate.payment(args.id)?.is_some_and(|payment| payment.state == State::Held) {
+        if payment.is_some_and(|payment| payment.state == State::Held) {
             gate.approve(&grant)?;
         }
     }
-    conclude(&gate, gate.execute(args.id), out)
+    conclude(&gate, gate.execute(id), out)
 }
 
 fn is_blocked(outcome: &Outcome) -> bool {
@@ -123,7 +134,14 @@ pub fn show_checks(decision: &Decision, out: &mut Output) -> Result<()> {
 fn advise(gate: &Gate, outcome: &Outcome, out: &mut Output) -> Result<()> {
     let (id, payment) = (outcome.payment.id, &outcome.payment);
     match payment.state {
+        State::Reserved if gate.location().mode == Mode::Live && !is_blocked(outcome) => {
+            out.field("send with", format_args!("spendgate execute {id}"))?;
+            payment.expires_at.map_or(Ok(()), |expiry| out.field("lapses at", expiry))
+        }
         State::Held => {
+            if !payment.grants.is_empty() {
+                out.field("grants", format_args!("{}; `spendgate execute {id}` spends them", payment.grants.len()))?;
+            }
             if gate.approvers()?.is_empty() {
                 out.field("first", spendgate::NO_APPROVER)?;
             }

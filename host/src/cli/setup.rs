@@ -70,8 +70,10 @@ pub fn keygen(args: &Keygen, out: &mut Output) -> Result<Exit> {
     let settings = settings(&Place::default())?;
     let home = &settings.home;
     let gate_key_file = settings.gate_key_file.clone().unwrap_or_else(|| home.gate_key_file());
+    let in_store =
+        settings.store.as_ref().filter(|_| settings.gate_key_file.is_none()).map(|store| store.join("gate.key"));
     let (role, usual) = match (args.gate, args.signer) {
-        (true, _) => ("gate", &gate_key_file),
+        (true, _) => ("gate", in_store.as_ref().unwrap_or(&gate_key_file)),
         (_, true) => ("signer", &PathBuf::new()),
         _ => ("approver", &settings.approver_key_file),
     };
@@ -98,6 +100,9 @@ pub fn keygen(args: &Keygen, out: &mut Output) -> Result<Exit> {
             match role {
                 "approver" if registered => "it approves for this home, wherever the policy names no approverPublicKey",
                 "approver" => "this home has an approver already; name this key as the policy's approverPublicKey",
+                "gate" if *path != gate_key_file => {
+                    "before the first payment, set PI_CRYPTO_GATE_SIGNING_KEY to that file"
+                }
                 "gate" => "give the public key to whoever runs `spendgate verify --pubkey`",
                 _ => "trust it at the gate with `spendgate init --trust KEY`, or `spendgate trust add KEY`",
             },

@@ -20,6 +20,7 @@ pub use policies::NO_POLICY;
 use policies::Policies;
 pub use records::Filter;
 pub use swap::{check_bundle, install, set_trust};
+use tempfile::TempDir;
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
@@ -75,11 +76,20 @@ struct Shared {
     rail: Option<Arc<dyn Rail>>,
     /// Read-locked by each task that drives a payment.
     driving: Arc<tokio::sync::RwLock<()>>,
+    /// Holds the empty ledger that is shown in place of one that was never started.
+    _scratch: Option<TempDir>,
 }
 
 struct Core {
     ledger: Ledger,
     policies: Policies,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Spend,
+    Operate,
+    View,
 }
 
 impl Gate {
@@ -92,25 +102,31 @@ impl Gate {
     /// Opens one ledger for spending, on the rail that suits it.
     pub fn open_at(settings: Settings, location: Location) -> Result<Self> {
         let rail = (location.mode == Mode::Live).then(|| settings.live_rail()).transpose()?;
-        Self::new(settings, location, true, rail)
+        Self::new(settings, location, Use::Spend, rail)
     }
 
     /// Opens the gate for spending on a live rail of the caller's own.
     pub fn with_rail(settings: Settings, rail: Arc<dyn Rail>) -> Result<Self> {
         let location = settings.location(Mode::Live)?;
-        Self::new(settings, location, true, Some(rail))
+        Self::new(settings, location, Use::Spend, Some(rail))
     }
 
     /// Opens one ledger for an operator, who can do everything but propose and send.
     pub fn inspect(settings: Settings, location: Location) -> Result<Self> {
-        Self::new(settings, location, false, None)
+        Self::new(settings, location, Use::Operate, None)
+    }
+
+    /// Like [`Self::inspect`], but a ledger that was never used reads as empty and is not started,
+    /// so that a mistyped path leaves nothing for a later command to take for the real ledger.
+    pub fn view(settings: Settings, location: Location) -> Result<Self> {
+        Self::new(settings, location, Use::View, None)
     }
 
     /// Opens, for an operator, whichever of the settings' ledgers has this payment.
     pub fn holding(settings: &Settings, id: Uuid) -> Result<Self> {
         let mut trouble = None;
         for location in settings.candidates()? {
-            match Self::inspect(settings.clone(), location).and_then(|gate| Ok(gate.payment(id)?.map(|_| gate))) {
+            match Self::view(settings.clone(), location).and_then(|gate| Ok(gate.payment(id)?.map(|_| gate))) {
                 Ok(Some(gate)) => return Ok(gate),
                 Ok(None) => {}
                 Err(error) => trouble = trouble.or(Some(error)),
@@ -119,8 +135,8 @@ impl Gate {
         Err(trouble.unwrap_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}"))))
     }
 
-    fn new(settings: Settings, location: Location, spends: bool, rail: Option<Arc<dyn Rail>>) -> Result<Self> {
-        let settings = Arc::new(settings);
+    fn new(settings: Settings, location: Location, usage: Use, rail: Option<Arc<dyn Rail>>) -> Result<Self> {
+        let (settings, spends) = (Arc::new(settings), usage == Use::Spend);
         let (home, mut policies) = (&settings.home, Policies::new(Arc::clone(&settings)));
         if spends {
             settings.check_overrides()?;
@@ -132,7 +148,13 @@ impl Gate {
         }
         let key = settings.gate_key()?;
         let is_new = home.first_ledger(location.mode)?.as_ref() != Some(&location);
-        let ledger = Ledger::open(&location, home.dir(), key.clone(), settings.clock.clone(), is_new)?;
+        let scratch = (usage == Use::View && home.is_unused(&location)).then(tempfile::tempdir);
+        let scratch = scratch.transpose().map_err(Error::at(&std::env::temp_dir()))?;
+        let (stored, dir) = match &scratch {
+            Some(scratch) => (Location { path: scratch.path().join("empty.db"), ..location }, scratch.path()),
+            None => (location.clone(), home.dir()),
+        };
+        let ledger = Ledger::open(&stored, dir, key.clone(), settings.clock.clone(), is_new)?;
         if spends && is_new {
             home.remember_ledger(&location)?;
         }
@@ -147,6 +169,7 @@ impl Gate {
             spends,
             rail,
             driving: Arc::default(),
+            _scratch: scratch,
         }));
         if spends {
             gate.import_predecessor()?;

@@ -152,10 +152,10 @@ impl Gate {
         Ok(payment)
     }
 
-    /// Rebuilds a damaged ledger from its own authentic records, or from those in `export`, records
+    /// Rebuilds a damaged ledger from the authentic records in `export` and then its own, records
     /// the operator's finding and leaves it frozen. What the lost records spent is not counted.
     pub fn recover(settings: &Settings, location: &Location, export: Option<&Path>, finding: &str) -> Result<Recovery> {
-        if !location.path.exists() && !settings.home.ledgers().contains(location) {
+        if export.is_none() && settings.home.is_unused(location) {
             return Err(Error::refused(
                 "ledger_sound",
                 format!("{} has never been used; there is nothing to recover", location.path.display()),

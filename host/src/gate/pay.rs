@@ -8,6 +8,7 @@ use crate::decision::Decision;
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode, Receipt};
 use crate::ledger::Transaction;
+use crate::module::Policy;
 use crate::payment::{Payment, State};
 use crate::request::{Purpose, Request};
 
@@ -53,8 +54,31 @@ impl Gate {
         requests.iter().try_for_each(|request| self.vet(request))?;
         self.write(|transaction, policies| {
             let policy = self.deciding(transaction, policies, None)?;
-            requests.iter().map(|request| Ok(self.admit(transaction, policy, request)?.0)).collect()
+            let propose = |request| {
+                let (mut outcome, _) = self.admit(transaction, policy, request)?;
+                // A dry run stays reserved after a later check has blocked it or its hold has
+                // lapsed. That is no result to replay.
+                let payment = &mut outcome.payment;
+                if payment.state == State::Reserved && !payment.decision.as_ref().is_some_and(Decision::clears) {
+                    self.judge_again(transaction, policy, payment)?;
+                }
+                Ok(outcome)
+            };
+            requests.iter().map(propose).collect()
         })
+    }
+
+    /// Rechecks a payment for a repeated request, whose answer is the payment as it then stands.
+    fn judge_again(
+        &self,
+        transaction: &mut Transaction,
+        policy: &mut Policy,
+        payment: &mut Payment,
+    ) -> Result<Option<Cleared>> {
+        match self.recheck(transaction, policy, payment) {
+            Err(Error::Refused { code, .. }) if code != "clock_behind" => Ok(None),
+            rechecked => rechecked.map(Some),
+        }
     }
 
     /// Proposes a request and takes it as far as it can go. Repeating a request is always safe,
@@ -71,11 +95,7 @@ impl Gate {
                 transaction.check_clock()?;
             }
             if outcome.deduplicated && outcome.payment.state.is_waiting() {
-                cleared = match self.recheck(transaction, policy, &mut outcome.payment) {
-                    // The payment's state and latest decision say as much.
-                    Err(Error::Refused { code, .. }) if code != "clock_behind" => None,
-                    rechecked => Some(rechecked?),
-                };
+                cleared = self.judge_again(transaction, policy, &mut outcome.payment)?;
             }
             launch(transaction, outcome, cleared)
         })?;

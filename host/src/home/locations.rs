@@ -49,7 +49,7 @@ pub(super) struct Named {
 
 impl Named {
     pub(super) fn new(variables: &Variables, flags: &Flags, in_config: Option<PathBuf>) -> Result<Self> {
-        let own = flags.log.clone().or_else(|| variables.path("SPENDGATE_LEDGER")).map(Given::new).transpose()?;
+        let own = flags.log.clone().or_else(|| variables.own_path("SPENDGATE_LEDGER")).map(Given::new).transpose()?;
         let log = |name| variables.path(name).map(|path| Given { path, is_log: true });
         let (keeperguard, pi) = (log("KEEPERGUARD_LEDGER"), log("PI_CRYPTO_GATE_RECEIPT_LOG"));
         Ok(Self {
@@ -71,16 +71,25 @@ impl Named {
 }
 
 impl Home {
-    /// Every ledger that has been used with this home: live ones first, then by last use.
+    /// Every ledger that has been used with this home: live ones first, then the one that a pinned
+    /// home keeps, then by last use.
     pub fn ledgers(&self) -> Vec<Location> {
         let mut all = Location::all(self.dir());
         for first in [Mode::Live, Mode::DryRun].into_iter().filter_map(|mode| self.first_ledger(mode).ok()?) {
             if !all.contains(&first) {
-                all.push(first);
+                all.push(first.clone());
+            }
+            if self.is_pinned() {
+                all.sort_by_key(|location| *location != first);
             }
         }
         all.sort_by_key(|location| location.mode);
         all
+    }
+
+    /// Whether there is no ledger here, and this home never had one.
+    pub(crate) fn is_unused(&self, location: &Location) -> bool {
+        !location.path.exists() && !self.ledgers().iter().any(|used| used.path == location.path)
     }
 
     /// The ledger of this kind that the home first spent from, and keeps while it is pinned.

@@ -66,12 +66,28 @@ struct Config {
     rail: Option<String>,
     ledger: Option<PathBuf>,
     agent: Option<String>,
-    chain_id: Option<u64>,
+    chain_id: Option<ChainId>,
     wait_seconds: Option<u64>,
     keeperhub_api_url: Option<String>,
     rpc_url: Option<String>,
     #[serde(default)]
     rpc_urls: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a chain id is a whole number, such as 8453")]
+enum ChainId {
+    Bare(u64),
+    Quoted(String),
+}
+
+impl ChainId {
+    fn number(self) -> Result<u64> {
+        match self {
+            Self::Bare(id) => Ok(id),
+            Self::Quoted(text) => variables::number("chain_id", text.trim()),
+        }
+    }
 }
 
 impl Config {
@@ -111,7 +127,10 @@ pub struct Settings {
     pub approver_key_file: PathBuf,
     /// A gate key kept outside the home.
     pub gate_key_file: Option<PathBuf>,
+    /// pi-crypto-gate's store, if a variable names one.
+    pub store: Option<PathBuf>,
     approval_dir: PathBuf,
+    inherited_approver_key: Option<PathBuf>,
     pub(super) named: Named,
     api_key: Option<SecretString>,
     api_url: Endpoint,
@@ -173,16 +192,18 @@ impl Settings {
             (Some(path), None) => Some(Bundle::read_any(path)?),
             (None, document) => document.map(Bundle::plain),
         };
-        let named = Named::new(variables, flags, config.ledger.map(|path| home.dir().join(path)))?;
+        let named =
+            Named::new(variables, flags, config.ledger.map(|path| home.dir().join(variables.without_tilde(path))))?;
         overrides.extend(named.contradicts_config().then_some("another ledger than config.toml's"));
-        let approval_dir = variables.path("PI_CRYPTO_GATE_APPROVAL_DIR").unwrap_or_else(|| home.file("approvals"));
+        let store = variables.path("PI_CRYPTO_GATE_APPROVAL_DIR");
+        let approval_dir = store.clone().unwrap_or_else(|| home.file("approvals"));
         let wait_seconds =
             variables.number("SPENDGATE_WAIT_SECONDS")?.or(config.wait_seconds).unwrap_or(DEFAULT_WAIT_SECONDS);
         Ok(Self {
             rail,
             policy: policy.map(Arc::new),
             agent: variables.agent().or(config.agent),
-            chain_id: variables.number("KEEPERGUARD_CHAIN_ID")?.or(config.chain_id),
+            chain_id: variables.number("KEEPERGUARD_CHAIN_ID")?.or(config.chain_id.map(ChainId::number).transpose()?),
             wait: Duration::from_secs(wait_seconds.min(86_400)),
             clock: Arc::new(Time::now),
             caps: variables.caps(),
@@ -190,7 +211,9 @@ impl Settings {
                 .path("PI_CRYPTO_GATE_APPROVER_KEY")
                 .unwrap_or_else(|| approval_dir.join("approver.key")),
             gate_key_file: variables.path("PI_CRYPTO_GATE_SIGNING_KEY"),
+            store,
             approval_dir,
+            inherited_approver_key: variables.inherited_approver_key(),
             named,
             api_key: stored_key.or_else(|| api_key.map(SecretString::from)),
             api_url: api_url.unwrap_or(stored_url),
@@ -237,7 +260,10 @@ impl Settings {
     /// The approver's key, unless it is kept where an agent working here could reach it.
     pub fn approver_key(&self) -> Result<PrivateKey> {
         let here = files::resolve(Path::new("."))?;
-        for path in [&self.approval_dir, &self.approver_key_file] {
+        let inherited =
+            self.inherited_approver_key.as_ref().filter(|key| key.exists() && !self.approver_key_file.exists());
+        let key_file = inherited.unwrap_or(&self.approver_key_file);
+        for path in [&self.approval_dir, key_file] {
             let real = files::resolve(path)?;
             // A link to a safe place is no safer if the link itself can be replaced.
             let given = std::path::absolute(path).map_err(Error::unreadable(path))?;
@@ -253,21 +279,19 @@ impl Settings {
                 return Err(Error::refused("store_in_working_directory", message));
             }
         }
-        if !self.approver_key_file.exists() {
-            let message = format!(
-                "there is no approver key at {}; `spendgate keygen --approver` makes one",
-                self.approver_key_file.display()
-            );
+        if !key_file.exists() {
+            let message =
+                format!("there is no approver key at {}; `spendgate keygen --approver` makes one", key_file.display());
             return Err(Error::refused("approver_key_missing", message));
         }
-        PrivateKey::read(&self.approver_key_file)
+        PrivateKey::read(key_file)
     }
 }
 
 impl Home {
     pub(crate) fn refuses(&self, what: &str) -> Error {
         Error::Config(format!(
-            "the home {} is pinned, since it holds a policy or a secret, and refuses {what}; remove it, or use another SPENDGATE_HOME",
+            "the home {} is pinned, since it holds a policy or a secret, and refuses {what}; leave that setting out",
             self.dir().display()
         ))
     }

@@ -31,6 +31,10 @@ const KNOWN: [&str; 19] = [
 ];
 /// keeperguard's demos read these, so they may be set, to no effect.
 const IGNORED: [&str; 3] = ["KEEPERGUARD_RECIPIENT", "KEEPERGUARD_AMOUNT", "KEEPERGUARD_EPOCH"];
+/// A guessed variable about one of these would leave its owner believing in a rule that is not there.
+const SUBJECTS: [&str; 13] = [
+    "POLICY", "BUNDLE", "CONFIG", "MAX", "ALLOW", "DENY", "APPROV", "AGENT", "CHAIN", "DRY", "URL", "TOKEN", "PRIVATE",
+];
 const DEFAULT_CHAIN: u64 = 8453;
 
 /// A snapshot of the environment. It holds secrets, so it has no printable form.
@@ -61,6 +65,28 @@ impl Variables {
         self.get(name).map(PathBuf::from)
     }
 
+    /// A path of spendgate's own. The predecessors took a `~` literally, so theirs stay as given.
+    pub(super) fn own_path(&self, name: &str) -> Option<PathBuf> {
+        self.path(name).map(|path| self.without_tilde(path))
+    }
+
+    /// No shell reads `config.toml` or an MCP client's settings, and a directory named `~` in each
+    /// working directory would be a fresh budget in each.
+    pub(super) fn without_tilde(&self, path: PathBuf) -> PathBuf {
+        let expanded = path.strip_prefix("~").ok().and_then(|rest| Some(self.user_dir()?.join(rest)));
+        expanded.unwrap_or(path)
+    }
+
+    fn user_dir(&self) -> Option<PathBuf> {
+        self.path("HOME").or_else(std::env::home_dir)
+    }
+
+    /// Where pi-crypto-gate kept the approver's key, unless a variable moves it.
+    pub(super) fn inherited_approver_key(&self) -> Option<PathBuf> {
+        let is_moved = self.get("PI_CRYPTO_GATE_APPROVAL_DIR").or(self.get("PI_CRYPTO_GATE_APPROVER_KEY")).is_some();
+        self.path("HOME").filter(|_| !is_moved).map(|dir| dir.join(".pi-crypto-gate/approvals/approver.key"))
+    }
+
     pub(super) fn number(&self, name: &str) -> Result<Option<u64>> {
         self.get(name).map(|text| number(name, text)).transpose()
     }
@@ -72,8 +98,8 @@ impl Variables {
 
     /// Opens the home that they name.
     pub fn home(&self) -> Result<Home> {
-        let default = || Some(self.path("HOME").or_else(std::env::home_dir)?.join(".spendgate"));
-        let dir = self.path("SPENDGATE_HOME").or_else(default);
+        let default = || Some(self.user_dir()?.join(".spendgate"));
+        let dir = self.own_path("SPENDGATE_HOME").or_else(default);
         Home::open(&dir.ok_or_else(|| Error::Config("set SPENDGATE_HOME: this user has no home directory".to_owned()))?)
     }
 
@@ -81,7 +107,7 @@ impl Variables {
     pub(super) fn check_spelling(&self) -> Result<()> {
         for name in self.0.keys().filter(|name| !KNOWN.contains(&name.as_str()) && !IGNORED.contains(&name.as_str())) {
             let upper = name.to_uppercase();
-            if !["SPEN", "KEEP", "PI_"].iter().any(|start| upper.starts_with(start)) {
+            if !["SPEN", "KEEP", "PI_", "GATE_", "GUARD_", "HUB_"].iter().any(|part| upper.contains(part)) {
                 continue;
             }
             let (distance, nearest) =
@@ -89,6 +115,13 @@ impl Variables {
             let is_policy = upper.starts_with("KEEPERGUARD_ALLOW") || upper.starts_with("KEEPERGUARD_MAX");
             if distance <= 2 || is_policy || upper == "KEEPERHUB_URL" {
                 return Err(Error::Config(format!("the variable {name} is not a setting; did you mean {nearest}?")));
+            }
+            let subject =
+                ["SPENDGATE_", "PI_CRYPTO_GATE_", "KEEPERGUARD_"].iter().find_map(|own| upper.strip_prefix(own));
+            if subject.is_some_and(|subject| SUBJECTS.iter().any(|word| subject.starts_with(word))) {
+                return Err(Error::Config(format!(
+                    "the variable {name} is not a setting, and would have no effect; unset it"
+                )));
             }
         }
         Ok(())

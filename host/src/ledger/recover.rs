@@ -56,6 +56,42 @@ impl Transaction<'_> {
         }
         Ok(Some(written))
     }
+
+    /// Salvages each authentic record after `last_seq`, and returns how many lines there were.
+    fn salvage_all(
+        &mut self,
+        pages: impl FnMut() -> Result<Vec<String>>,
+        last_seq: &mut Option<u64>,
+        recovery: &mut Recovery,
+    ) -> Result<u64> {
+        let (gate, mode, mut any_authentic) = (self.ledger.key.public(), self.mode(), false);
+        let found = chain::walk(pages, Some(gate), |found, entry: Entry| {
+            let authentic = entry.is_authentic();
+            any_authentic |= authentic;
+            let Some(record) = entry.record.filter(|record| authentic && Some(record.seq) > *last_seq) else {
+                return Ok(());
+            };
+            if found.keeper.is_some_and(|keeper| keeper.mode != mode) {
+                let mode = mode.name();
+                return Err(Error::Config(format!("those records are not from a {mode} ledger; check SPENDGATE_RAIL")));
+            }
+            *last_seq = Some(record.seq);
+            let hash = record.hash;
+            // Signing is deterministic, so an unbroken start comes out byte for byte as it was.
+            match self.salvage(record)? {
+                Some(written) if written.hash == hash => recovery.intact += 1,
+                Some(_) => recovery.resigned += 1,
+                None => {}
+            }
+            Ok(())
+        })?;
+        if found.keeper.is_some_and(|keeper| keeper.gate != gate) && !any_authentic {
+            return Err(Error::Config(
+                "those records were signed by another gate; recover them with that gate's key".to_owned(),
+            ));
+        }
+        Ok(found.head.count)
+    }
 }
 
 /// Pages of whatever lines can still be read from a store.
@@ -70,7 +106,7 @@ fn readable_pages(store: Option<&Sqlite>) -> impl FnMut() -> Result<Vec<String>>
 }
 
 impl Ledger {
-    /// Replaces a damaged ledger with one built from its own records or from `export`, records
+    /// Replaces a damaged ledger with one built from `export` and its own later records, records
     /// the operator's `finding`, and leaves it frozen. The damaged file is kept beside it.
     pub(crate) fn recover(
         location: &Location,
@@ -96,13 +132,11 @@ impl Ledger {
         SIDE_FILES.iter().for_each(|suffix| drop(fs::remove_file(files::with_suffix(&draft, suffix))));
         let mut new = open(&draft, true)?;
         let mut recovery = Recovery { damage, ..Recovery::default() };
-        let head = match export {
-            Some(export) => new.rebuild(chain::pages_of_file(export)?, finding, &mut recovery),
-            None => new.rebuild(readable_pages(Sqlite::open(path, false).ok().as_ref()), finding, &mut recovery),
-        }?;
+        let head = new.rebuild(export, Sqlite::open(path, false).ok(), finding, &mut recovery);
         let Self { store, checkpoint, damage_note, .. } = new;
         // Closing folds the write-ahead log into the file and syncs it.
         drop(store);
+        let head = head.inspect_err(|_| drop(fs::remove_file(&draft)))?;
 
         let aside = files::with_suffix(path, &format!(".damaged-{}", clock().ms()));
         recovery.set_aside = path.exists().then(|| aside.clone());
@@ -120,37 +154,26 @@ impl Ledger {
 
     fn rebuild(
         &mut self,
-        pages: impl FnMut() -> Result<Vec<String>>,
+        export: Option<&Path>,
+        damaged: Option<Sqlite>,
         finding: &str,
         recovery: &mut Recovery,
     ) -> Result<Head> {
         let promised = self.checkpoint.read(self.key.public()).ok();
         let mut transaction = Transaction::begin(self, true)?;
-        let mut last_seq = None;
-        let found = chain::walk(pages, Some(self.key.public()), |found, entry: Entry| {
-            let authentic = entry.is_authentic();
-            let Some(record) = entry.record.filter(|record| authentic && Some(record.seq) > last_seq) else {
-                return Ok(());
-            };
-            if found.keeper.is_some_and(|keeper| keeper.mode != self.mode) {
-                return Err(Error::Config(format!("those records are not from a {} ledger", self.mode.name())));
+        let (mut last_seq, mut had) = (None, promised.map_or(0, |head| head.count));
+        if let Some(export) = export {
+            had = had.max(transaction.salvage_all(chain::pages_of_file(export)?, &mut last_seq, recovery)?);
+            if last_seq.is_none() {
+                return Err(Error::Config(format!("{} holds no record that this gate signed", export.display())));
             }
-            last_seq = Some(record.seq);
-            let hash = record.hash;
-            // Signing is deterministic, so an unbroken start comes out byte for byte as it was.
-            match transaction.salvage(record)? {
-                Some(written) if written.hash == hash => recovery.intact += 1,
-                Some(_) => recovery.resigned += 1,
-                None => {}
-            }
-            Ok(())
-        })?;
-        if found.keeper.is_some_and(|keeper| keeper.gate != self.key.public()) && last_seq.is_none() {
-            return Err(Error::Config(
-                "those records were signed by another gate; recover them with that gate's key".to_owned(),
-            ));
         }
-        let had = found.head.count.max(promised.map_or(0, |head| head.count)).max(last_seq.map_or(0, |seq| seq + 1));
+        match transaction.salvage_all(readable_pages(damaged.as_ref()), &mut last_seq, recovery) {
+            // Another ledger was put in its place, and the export is all that there is.
+            Err(Error::Config(_)) if export.is_some() => {}
+            lines => had = had.max(lines?),
+        }
+        had = had.max(last_seq.map_or(0, |seq| seq + 1));
         recovery.dropped = had.saturating_sub(recovery.intact + recovery.resigned);
         let whole = recovery.dropped == 0 && promised.is_some_and(|head| self.holds(head).unwrap_or(false));
         if !whole && self.mode == Mode::Live {

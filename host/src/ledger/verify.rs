@@ -108,7 +108,11 @@ impl Ledger {
         &mut self,
         mut visit: impl FnMut(&mut Verification, Entry) -> Result<()>,
     ) -> Result<Verification> {
-        let checkpoint = self.checkpoint.read(self.key.public());
+        let checkpoint = match self.checkpoint.read(self.key.public()) {
+            // The wrong key or rail was named, which is no damage and must not stop the gate.
+            Err(error @ Error::Config(_)) => return Err(error),
+            read => read,
+        };
         let mut found = Verification::default();
         let check = || -> Result<()> {
             let transaction = Transaction::begin(self, false)?;
