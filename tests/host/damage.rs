@@ -288,3 +288,24 @@ fn a_torn_line_is_named_and_crashes_nothing() {
     assert_eq!(site.run(&["verify", "torn.jsonl", "--json"]).exits(4).json()["firstBadSeq"], 14);
     refused(site.run(&ask("propose", SMALL, &["--log", "torn.jsonl"])), "log_unusable").says("record 14 is torn");
 }
+
+#[test]
+fn a_file_that_is_no_export_does_not_verify() {
+    let site = having_paid(&["a"]);
+    for (content, cause) in [(String::new(), "no records"), (site.run(&["receipts", "--json"]).stdout, "--jsonl")] {
+        site.write("export.jsonl", content);
+        site.run(&["verify", "export.jsonl"]).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn a_disk_that_takes_no_more_stops_the_payment_and_damages_nothing() {
+    let site = having_paid(&["a"]);
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 1; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_spendgate")]);
+    limited.args(ask("pay", SMALL, &["--epoch", "b"])).env_clear().env("SPENDGATE_HOME", &site.home);
+    limited.env("KEEPERHUB_API_URL", "http://127.0.0.1:9").current_dir(&site.work);
+    Run::from(limited.output().unwrap()).exits(1).says("disk");
+    site.run(&["verify"]).exits(0);
+    assert_eq!(pay(&site, "b").exits(0).json()["deduplicated"], false);
+}

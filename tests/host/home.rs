@@ -35,8 +35,10 @@ fn a_pinned_home_refuses_another_policy() {
 #[test]
 fn a_pinned_home_keeps_the_ledger_that_it_first_used() {
     let site = staffed();
+    site.run(&["doctor"]).exits(0);
     let id = id_of(&site.run(&ask("pay", SMALL, &["--log", "first.db"])).exits(0));
     site.run(&ask("pay", SMALL, &["--log", "fresh.db"])).exits(2).says("pinned");
+    site.run(&["doctor", "--log", "fresh.db"]).exits(4).says("pinned");
     for name in ["SPENDGATE_LEDGER", "PI_CRYPTO_GATE_RECEIPT_LOG", "KEEPERGUARD_LEDGER"] {
         run_with(&site, &[(name, "fresh.jsonl")], &ask("pay", SMALL, &[])).exits(2).says("pinned");
     }

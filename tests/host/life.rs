@@ -267,3 +267,14 @@ fn freeze_works_with_broken_settings_and_reaches_a_new_ledger() {
     std::fs::remove_file(site.home.join("config.toml")).unwrap();
     site.run(&ask("pay", SMALL, &["--log", "fresh.db"])).exits(3).says("gate-frozen");
 }
+
+#[test]
+fn an_old_failure_imported_later_does_not_hide_a_payment() {
+    let site = Site::with_policy(&json!({ "duplicateWindowSeconds": 0 }));
+    let to = "0x90EE1EbcCFA2021711C595E1410e22401570B4AC";
+    let payment = ["pay", "--json", "--to", to, "--amount", "0.005", "--chain", "8453"];
+    let request = [&payment[..], &["--agent", "mcp-client", "--reason", "fails on chain"]].concat();
+    let paid = id_of(&site.run(&request).exits(0));
+    site.run(&["import", crate::site::repo("tests/vectors/keeperguard-ledger.jsonl").to_str().unwrap()]).exits(0);
+    assert_eq!(id_of(&site.run(&request).exits(0)), paid);
+}

@@ -23,7 +23,8 @@ fn forty_against_a_cap_of_five(site: &Site, command: &str, more: &[&str]) {
 #[test]
 fn forty_proposals_at_once_fill_a_cap_of_five_exactly() {
     let site = Site::with_policy(&json!({ "maxPerDayWei": "0.025eth" }));
-    site.run(&["doctor"]).exits(0);
+    site.run(&["freeze"]).exits(0);
+    site.run(&["unfreeze"]).exits(0);
     forty_against_a_cap_of_five(&site, "propose", &[]);
     assert_eq!(spent(&site), 25_000_000_000_000_000);
 }

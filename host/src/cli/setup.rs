@@ -144,7 +144,7 @@ fn examine(mut settings: Settings) -> Vec<Diagnosis> {
         "not pinned, so whoever runs the gate picks its policy and ledger"
     };
     let mut found = vec![diagnosis("home", Ok(format!("{}, {pinned}", settings.home.dir().display())))];
-    let gate = match Gate::open(settings) {
+    let gate = match Gate::examine(settings) {
         Ok(gate) => gate,
         Err(error) => return [found, vec![diagnosis("gate", Err(error))]].concat(),
     };

@@ -96,6 +96,9 @@ pub fn verify(args: &Verify, out: &mut Output) -> Result<Exit> {
         }
     };
     drop(progress);
+    if args.file.is_some() && found.head.count == 0 {
+        return Err(Error::Usage(format!("{name} holds no records")));
+    }
     if let Some((expected, own)) = key.zip(own_key).filter(|(expected, own)| expected != own && found.head.count > 0) {
         wrong = Some(Flaw {
             seq: Some(0),

@@ -88,7 +88,7 @@ fn known(
         let is_stated = request.purpose.as_ref().is_some_and(Purpose::is_stated);
         !is_stated && payment.state != State::Held && since.plus_seconds(window_seconds) <= transaction.now()
     };
-    Ok(known.filter(|payment| payment.state != State::Failed && !is_forgotten(payment)))
+    Ok(known.filter(|payment| !is_forgotten(payment)))
 }
 
 impl Gate {

@@ -88,6 +88,7 @@ struct Core {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Use {
     Spend,
+    Examine,
     Operate,
     View,
 }
@@ -103,6 +104,16 @@ impl Gate {
     pub fn open_at(settings: Settings, location: Location) -> Result<Self> {
         let rail = (location.mode == Mode::Live).then(|| settings.live_rail()).transpose()?;
         Self::new(settings, location, Use::Spend, rail)
+    }
+
+    /// Makes every check that [`Self::open`] makes, for a gate that spends nothing. It starts no
+    /// ledger, and so does not settle which one a pinned home keeps.
+    pub fn examine(settings: Settings) -> Result<Self> {
+        let location = settings.location(settings.mode())?;
+        if location.mode == Mode::Live {
+            settings.live_rail()?;
+        }
+        Self::new(settings, location, Use::Examine, None)
     }
 
     /// Opens the gate for spending on a live rail of the caller's own.
@@ -138,7 +149,8 @@ impl Gate {
     fn new(settings: Settings, location: Location, usage: Use, rail: Option<Arc<dyn Rail>>) -> Result<Self> {
         let (settings, spends) = (Arc::new(settings), usage == Use::Spend);
         let (home, mut policies) = (&settings.home, Policies::new(Arc::clone(&settings)));
-        if spends {
+        let is_checked = spends || usage == Use::Examine;
+        if is_checked {
             settings.check_overrides()?;
             home.check_ledger(&location)?;
             // A run that is refused must not be the one that picks a pinned home's ledger.
@@ -148,7 +160,7 @@ impl Gate {
         }
         let key = settings.gate_key()?;
         let is_new = home.first_ledger(location.mode)?.as_ref() != Some(&location);
-        let scratch = (usage == Use::View && home.is_unused(&location)).then(tempfile::tempdir);
+        let scratch = (matches!(usage, Use::View | Use::Examine) && home.is_unused(&location)).then(tempfile::tempdir);
         let scratch = scratch.transpose().map_err(Error::at(&std::env::temp_dir()))?;
         let (stored, dir) = match &scratch {
             Some(scratch) => (Location { path: scratch.path().join("empty.db"), ..location }, scratch.path()),
@@ -171,7 +183,7 @@ impl Gate {
             driving: Arc::default(),
             _scratch: scratch,
         }));
-        if spends {
+        if is_checked {
             gate.import_predecessor()?;
         }
         Ok(gate)
@@ -199,7 +211,7 @@ impl Gate {
 
     /// Refuses unless the policy in force could be spent under.
     pub fn check_policy(&self) -> Result<()> {
-        self.spendable(&mut self.core().policies, None).map(drop)
+        self.core().policies.for_spending(None, self.0.location.mode == Mode::Live).map(drop)
     }
 
     fn core(&self) -> MutexGuard<'_, Core> {

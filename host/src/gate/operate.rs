@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Core, Gate};
 use crate::bundle::Bundle;
 use crate::error::{Error, Result};
-use crate::event::{Event, Receipt};
+use crate::event::{Event, Mode, Receipt};
 use crate::facts::Answer;
 use crate::home::Settings;
 use crate::ledger::{Head, Ledger, Location, Recovery, Transaction};
@@ -105,6 +105,7 @@ impl Gate {
         let (_, policy) = self.describe()?;
         Ok(match &self.0.rail {
             Some(rail) => rail.diagnose(&policy).await,
+            None if self.location().mode == Mode::Live => self.settings().live_rail()?.diagnose(&policy).await,
             None => Vec::new(),
         })
     }

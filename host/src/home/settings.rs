@@ -66,8 +66,8 @@ struct Config {
     rail: Option<String>,
     ledger: Option<PathBuf>,
     agent: Option<String>,
-    chain_id: Option<ChainId>,
-    wait_seconds: Option<u64>,
+    chain_id: Option<Whole>,
+    wait_seconds: Option<Whole>,
     keeperhub_api_url: Option<String>,
     rpc_url: Option<String>,
     #[serde(default)]
@@ -75,17 +75,17 @@ struct Config {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "a chain id is a whole number, such as 8453")]
-enum ChainId {
+#[serde(untagged, expecting = "expected a whole number")]
+enum Whole {
     Bare(u64),
     Quoted(String),
 }
 
-impl ChainId {
-    fn number(self) -> Result<u64> {
+impl Whole {
+    fn number(self, setting: &str) -> Result<u64> {
         match self {
-            Self::Bare(id) => Ok(id),
-            Self::Quoted(text) => variables::number("chain_id", text.trim()),
+            Self::Bare(number) => Ok(number),
+            Self::Quoted(text) => variables::number(setting, text.trim()),
         }
     }
 }
@@ -197,13 +197,15 @@ impl Settings {
         overrides.extend(named.contradicts_config().then_some("another ledger than config.toml's"));
         let store = variables.path("PI_CRYPTO_GATE_APPROVAL_DIR");
         let approval_dir = store.clone().unwrap_or_else(|| home.file("approvals"));
-        let wait_seconds =
-            variables.number("SPENDGATE_WAIT_SECONDS")?.or(config.wait_seconds).unwrap_or(DEFAULT_WAIT_SECONDS);
+        let stored_wait = config.wait_seconds.map(|seconds| seconds.number("wait_seconds")).transpose()?;
+        let wait_seconds = variables.number("SPENDGATE_WAIT_SECONDS")?.or(stored_wait).unwrap_or(DEFAULT_WAIT_SECONDS);
         Ok(Self {
             rail,
             policy: policy.map(Arc::new),
-            agent: variables.agent().or(config.agent),
-            chain_id: variables.number("KEEPERGUARD_CHAIN_ID")?.or(config.chain_id.map(ChainId::number).transpose()?),
+            agent: variables.agent().or(config.agent.filter(|agent| !agent.is_empty())),
+            chain_id: variables
+                .number("KEEPERGUARD_CHAIN_ID")?
+                .or(config.chain_id.map(|id| id.number("chain_id")).transpose()?),
             wait: Duration::from_secs(wait_seconds.min(86_400)),
             clock: Arc::new(Time::now),
             caps: variables.caps(),

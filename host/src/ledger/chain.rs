@@ -274,6 +274,10 @@ pub(crate) fn pages_of_file(path: &Path) -> Result<impl FnMut() -> Result<Vec<St
                 .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
             match json::without_bom(&text).trim() {
                 "" => bytes = bytes.saturating_sub(text.len()),
+                "[" if lines.is_empty() => {
+                    let path = path.display();
+                    return Err(Error::Config(format!("{path} is a JSON array; export it with `receipts --jsonl`")));
+                }
                 content => lines.push(content.to_owned()),
             }
         }

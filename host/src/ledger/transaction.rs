@@ -188,9 +188,15 @@ impl<'a> Transaction<'a> {
         self.current(payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))?)
     }
 
-    /// The latest payment with this decision hash that left a trace.
+    /// The latest payment with this decision hash that may have been paid or may yet be. A failure
+    /// that was imported later must not hide it.
     pub(crate) fn payment_with_key(&mut self, hash: Digest) -> Result<Option<Payment>> {
-        let payment = self.first(Find::Key(hash.first_half()))?.map(|payment| self.current(payment));
+        let mut payment = None;
+        self.ledger.store.find(Find::Key(hash.first_half()), &mut |row| {
+            payment = Some(self.load(&row)?).filter(|payment| payment.state != State::Failed);
+            Ok(payment.is_none())
+        })?;
+        let payment = payment.map(|payment| self.current(payment));
         Ok(payment.transpose()?.filter(|payment| !payment.left_no_trace()))
     }
 
