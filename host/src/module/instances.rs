@@ -36,7 +36,7 @@ impl Evaluator {
 
     pub(super) fn call<R: Send>(
         &mut self,
-        call: impl FnOnce(&mut Store<State>, GuestPolicy<'_>, ResourceAny) -> wasmtime::Result<R> + Send,
+        mut call: impl FnMut(&mut Store<State>, GuestPolicy<'_>, ResourceAny) -> wasmtime::Result<R> + Send,
     ) -> wasmtime::Result<R> {
         let document = &self.bundle.contents().policy;
         self.instance.call(
@@ -64,7 +64,7 @@ impl Rule {
 
     pub(super) fn call<R: Send>(
         &mut self,
-        call: impl FnOnce(&mut Store<State>, &tighten::Guest) -> wasmtime::Result<R> + Send,
+        mut call: impl FnMut(&mut Store<State>, &tighten::Guest) -> wasmtime::Result<R> + Send,
     ) -> wasmtime::Result<R> {
         self.instance.call(
             start_fuel(&self.settings),

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use sha2::{Digest as _, Sha256};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Engine, Store, StoreLimits, StoreLimitsBuilder, Trap};
 
@@ -23,6 +25,7 @@ const MEMORY_BYTES: usize = 256 << 20;
 /// The most that one call may hand back.
 const RESULT_BYTES: usize = 4 << 20;
 const REMEMBERED_MODULES: usize = 32;
+const READ_BYTES: usize = 32 << 10;
 
 pub(super) struct State {
     limits: StoreLimits,
@@ -85,28 +88,50 @@ impl Sandbox {
         };
         let mut settings = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut settings);
-        let path = dir.join(format!("{}-{:016x}.cwasm", module.digest(), settings.finish()));
-        if let Some(component) = self.cached(&path) {
+        let name = format!("{}-{:016x}", module.digest(), settings.finish());
+        let path = dir.join(format!("{name}.cwasm"));
+        if let Some(component) = self.cached(&path, &name) {
             return Ok(component);
         }
         // Of many processes that start at once, one compiles and the rest wait for it.
-        let _compiling = files::lock(&dir.join("lock"));
-        if let Some(component) = self.cached(&path) {
+        let _compiling = files::lock(&dir.join(format!("{name}.lock")));
+        if let Some(component) = self.cached(&path, &name) {
             return Ok(component);
         }
         let component = Component::from_binary(&self.engine, module.bytes())?;
+        let mut code = component.serialize()?;
+        code.extend(checksum(&name, code.as_slice())?);
         // Without the file, the next start is only slower.
-        drop(files::replace(&path, component.serialize()?));
+        drop(files::replace(&path, code));
         Ok(component)
     }
 
+    /// The compiled module in this file, if the file ends in its own [`checksum`].
     #[expect(unsafe_code, reason = "wasmtime cannot validate native code")]
-    fn cached(&self, path: &Path) -> Option<Component> {
-        let file = File::open(path).ok()?;
-        file.metadata().ok().filter(files::only_we_write)?;
-        // SAFETY: only this user can write the file or its directory, and `component` puts nothing
-        // there but this engine's output, whole, never changing a file in place.
+    fn cached(&self, path: &Path, name: &str) -> Option<Component> {
+        let mut file = File::open(path).ok()?;
+        let mut stored = [0; 32];
+        let code_bytes = file.metadata().ok().filter(files::only_we_write)?.len().checked_sub(stored.len() as u64)?;
+        let found = checksum(name, BufReader::with_capacity(READ_BYTES, file.by_ref().take(code_bytes))).ok()?;
+        file.read_exact(&mut stored).ok().filter(|()| stored == found)?;
+        // SAFETY: only this user can write the file or its directory, `component` never changes a
+        // file in place, and the checksum shows this one to be this engine's output, whole.
         unsafe { Component::deserialize_file(&self.engine, path) }.ok()
+    }
+}
+
+/// Tells a cache file from one that has decayed or was another module's. Against a forger it is the
+/// file's permissions that count.
+fn checksum(name: &str, mut code: impl BufRead) -> io::Result<[u8; 32]> {
+    let mut hasher = Sha256::new_with_prefix(name);
+    loop {
+        let chunk = code.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(hasher.finalize().into());
+        }
+        hasher.update(chunk);
+        let length = chunk.len();
+        code.consume(length);
     }
 }
 
@@ -122,14 +147,18 @@ impl<T: Send> Instance<T> {
     }
 
     /// Runs `call` under the limits, after `start` (with `start_fuel`) if nothing is running.
+    ///
+    /// Only a fresh instance's fault counts. One that has served before may just have leaked its
+    /// memory, and a verdict that rested on earlier calls could not be replayed.
     pub(super) fn call<R: Send>(
         &mut self,
         start_fuel: u64,
-        start: impl FnOnce(&mut Store<State>, &InstancePre<State>) -> wasmtime::Result<T> + Send,
-        call: impl FnOnce(&mut Store<State>, &T) -> wasmtime::Result<R> + Send,
+        mut start: impl FnMut(&mut Store<State>, &InstancePre<State>) -> wasmtime::Result<T> + Send,
+        mut call: impl FnMut(&mut Store<State>, &T) -> wasmtime::Result<R> + Send,
     ) -> wasmtime::Result<R> {
         let Self { compiled, running } = self;
-        let run = || {
+        let has_served = running.is_some();
+        let mut run = |running: &mut Option<(Store<State>, T)>| {
             let (store, exports) = match running {
                 Some(running) => running,
                 None => {
@@ -143,11 +172,11 @@ impl<T: Send> Instance<T> {
             store.data_mut().host_calls = 0;
             call(store, exports)
         };
-        let result = if compiled.imports_wasi { wasi::off_the_runtime(run) } else { run() };
-        if result.is_err() {
-            self.running = None;
-        }
-        result
+        let mut attempt = || {
+            let result = if compiled.imports_wasi { wasi::off_the_runtime(|| run(running)) } else { run(running) };
+            result.inspect_err(|_| *running = None)
+        };
+        attempt().or_else(|fault| if has_served { attempt() } else { Err(fault) })
     }
 
     /// Throws the instance away, for a fault that only its caller can see.

@@ -1,11 +1,12 @@
 //! WASI 0.2 with nothing behind it, for modules whose toolchains insist on importing it.
 //!
 //! There are no files, sockets, arguments or variables. Output is discarded, the clocks stand at
-//! zero and "random" bytes repeat.
+//! zero and every "random" byte is the same, so that no call depends on those before it.
 
 use std::time::Duration;
 
-use wasmtime::component::{Component, Linker, ResourceTable};
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, Linker, ResourceTable, ResourceType};
 use wasmtime::{CallHook, Store, bail, format_err};
 use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
@@ -14,6 +15,9 @@ use super::sandbox::State;
 /// Time spent in the host burns no fuel, so calls to it are counted instead.
 const HOST_CALLS_PER_CALL: u32 = 10_000;
 const RANDOM_BYTES_PER_CALL: u64 = 4096;
+const RANDOM_BYTE: u8 = 0x2a;
+/// The packages that `wasmtime_wasi` implements, at any 0.2 version.
+const IMPLEMENTED: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
 const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
 
 pub(super) struct Nothing {
@@ -46,7 +50,7 @@ impl HostMonotonicClock for Stopped {
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let nothing = self.wasi.get_or_insert_with(|| {
-            let repeating = || Deterministic::new((1..=251).collect());
+            let repeating = || Deterministic::new(vec![RANDOM_BYTE]);
             let mut context = WasiCtx::builder();
             context.wall_clock(Stopped).monotonic_clock(Stopped);
             context.secure_random(repeating()).insecure_random(repeating()).insecure_random_seed(0);
@@ -65,10 +69,37 @@ pub(super) fn link(linker: &mut Linker<State>, component: &Component) -> wasmtim
     for timer in ["subscribe-instant", "subscribe-duration"] {
         clock.func_new(timer, |_, _, _, _| bail!("a module may not sleep"))?;
     }
-    for reading in ["now", "resolution"] {
-        clock.func_wrap(reading, move |_, (): ()| Ok((u64::from(reading == "resolution"),)))?;
+    trap_the_rest(linker, component)
+}
+
+/// Makes each function of any other WASI package trap. componentize-js imports `wasi:http` unasked.
+///
+/// `Linker::define_unknown_imports_as_traps` would also replace the implemented packages, whenever
+/// a module names another patch version of them.
+fn trap_the_rest(linker: &mut Linker<State>, component: &Component) -> wasmtime::Result<()> {
+    let (engine, mut resources) = (component.engine(), Vec::new());
+    for (name, import) in component.component_type().imports(engine) {
+        let package = name.strip_prefix("wasi:").and_then(|path| path.split('/').next());
+        let (Some(package), ComponentItem::ComponentInstance(interface)) = (package, import.ty) else { continue };
+        let mut stub = (!IMPLEMENTED.contains(&package)).then(|| linker.instance(name)).transpose()?;
+        for (item, export) in interface.exports(engine) {
+            match (export.ty, &mut stub) {
+                // One that was met before is another interface's, used here.
+                (ComponentItem::Resource(resource), stub) if !resources.contains(&resource) => {
+                    resources.push(resource);
+                    if let Some(stub) = stub {
+                        stub.resource(item, ResourceType::host::<()>(), |_, _| Ok(()))?;
+                    }
+                }
+                (ComponentItem::ComponentFunc(_), Some(stub)) => {
+                    let name = name.to_owned();
+                    stub.func_new(item, move |_, _, _, _| bail!("a module may not use {name}"))?;
+                }
+                _ => {}
+            }
+        }
     }
-    linker.define_unknown_imports_as_traps(component)
+    Ok(())
 }
 
 pub(super) fn limit_calls(store: &mut Store<State>) {
