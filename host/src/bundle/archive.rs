@@ -72,6 +72,24 @@ fn unpack(bytes: &[u8]) -> Result<BTreeMap<String, Vec<u8>>> {
     Ok(files)
 }
 
+/// Reads only the versions, since a later format may have members that this one lacks.
+fn check_compatible(manifest: &[u8]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versions {
+        v: u32,
+        wit: String,
+    }
+    let Versions { v: format, wit } = serde_json::from_slice(manifest).map_err(malformed)?;
+    if format == FORMAT && wit.split('.').take(2).eq(WIT_VERSION.split('.').take(2)) {
+        return Ok(());
+    }
+    let wit = text::clipped(&wit, 40);
+    let message = format!(
+        "the bundle is in format {format} for WIT version {wit}; this release reads format {FORMAT} and WIT version {WIT_VERSION}"
+    );
+    Err(Error::refused("bundle_incompatible", message))
+}
+
 impl Bundle {
     /// Reads a bundle file. See [`Self::from_bytes`].
     pub fn read(path: &Path) -> Result<Self> {
@@ -115,16 +133,8 @@ impl Bundle {
             )));
         }
         let payload = BASE64_STANDARD.decode(&envelope.payload).map_err(malformed)?;
+        check_compatible(&payload)?;
         let manifest: Manifest = serde_json::from_slice(&payload).map_err(malformed)?;
-        if manifest.v != FORMAT
-            || manifest.wit.rsplit_once('.').map(|v| v.0) != WIT_VERSION.rsplit_once('.').map(|v| v.0)
-        {
-            let (format, wit) = (manifest.v, text::clipped(&manifest.wit, 40));
-            let message = format!(
-                "the bundle is in format {format} for WIT version {wit}; this release reads format {FORMAT} and WIT version {WIT_VERSION}"
-            );
-            return Err(Error::refused("bundle_incompatible", message));
-        }
 
         let tampered = |path: &str| {
             let path = text::clipped(path, 100);

@@ -214,6 +214,15 @@ impl Bundle {
         &self.policy_version
     }
 
+    /// The manifest's version, as a policy version shows it. 0 for a plain policy's.
+    pub(crate) fn version_in(policy_version: &str) -> u64 {
+        policy_version.split(['@', '+']).nth(1).and_then(|version| version.parse().ok()).unwrap_or(0)
+    }
+
+    pub(crate) fn has_signatures(&self) -> bool {
+        !self.signatures.is_empty()
+    }
+
     /// What DSSE signs: the payload with its type, each after its length.
     fn message(&self) -> Vec<u8> {
         let header = format!("DSSEv1 {} {PAYLOAD_TYPE} {} ", PAYLOAD_TYPE.len(), self.payload.len());

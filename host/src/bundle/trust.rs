@@ -58,7 +58,7 @@ impl Trust {
 
     /// Refuses a bundle that too few of the keys signed.
     pub fn check(&self, bundle: &Bundle) -> Result<()> {
-        if bundle.signatures.is_empty() {
+        if !bundle.has_signatures() {
             return Err(Error::refused(
                 "bundle_unsigned",
                 "the bundle is unsigned; sign it with `spendgate bundle sign`",

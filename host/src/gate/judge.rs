@@ -17,10 +17,8 @@ use crate::payment::{Counted, Payment, State};
 use crate::request::{AmountStyle, Purpose, Request};
 
 pub(crate) const FROZEN: &str = "gate-frozen";
-const EXPIRED: &str = "bundle-expired";
-const CHANGED: &str = "action-changed";
-/// The reasons for which the gate blocks whatever the modules would say.
-pub(crate) const HOST_REASONS: [&str; 3] = [FROZEN, EXPIRED, CHANGED];
+pub(crate) const EXPIRED: &str = "bundle-expired";
+pub(crate) const CHANGED: &str = "action-changed";
 
 /// Leave to send one action. Only a decision that reserved for it makes one.
 pub(super) struct Cleared {

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use approve::{Approval, Lodged};
 pub use import::Import;
-pub(crate) use judge::{FROZEN, HOST_REASONS};
+pub(crate) use judge::{CHANGED, EXPIRED, FROZEN};
 pub use operate::{BudgetUse, Status};
 pub use policies::NO_POLICY;
 use policies::Policies;
@@ -240,6 +240,7 @@ impl Gate {
         earlier: Option<&str>,
     ) -> Result<&'a mut Policy> {
         let policy = self.spendable(policies, earlier)?;
+        swap::check_not_rolled_back(transaction, &self.0.settings.home, policy.bundle())?;
         swap::note_activation(transaction, policy.bundle())?;
         Ok(policy)
     }

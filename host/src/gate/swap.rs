@@ -8,7 +8,7 @@ use crate::bundle::{Bundle, Trust};
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::files;
-use crate::home::Settings;
+use crate::home::{Home, Settings};
 use crate::ledger::Transaction;
 use crate::module::{Policy, Prepared};
 use crate::record::Record;
@@ -25,6 +25,24 @@ pub(super) fn note_activation(transaction: &mut Transaction, bundle: &Bundle) ->
     }
     let (name, version) = (manifest.name.clone(), manifest.version);
     transaction.note(None, Event::Activated { name, version, policy_version: policy_version.to_owned() })
+}
+
+/// Refuses to decide under a bundle that the ledger has seen replaced, as when an old `active.tar`
+/// is copied back. It is still validly signed, so only the ledger can tell.
+pub(super) fn check_not_rolled_back(transaction: &Transaction, home: &Home, bundle: &Bundle) -> Result<()> {
+    let own = bundle.policy_version();
+    match transaction.standing().policy_version.as_deref() {
+        Some(last)
+            if last != own
+                && Bundle::version_in(last) >= bundle.manifest().version.max(1)
+                && home.trust()?.is_some() =>
+        {
+            Err(Error::Config(format!(
+                "the installed bundle was rolled back: it is {own}, and the ledger has already used {last}; install that or a newer one"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A gate on each of the home's ledgers, or on its first if it has none.
@@ -60,16 +78,19 @@ pub fn install(settings: &Settings, path: &Path) -> Result<Arc<Bundle>> {
         // If the process dies after this, each gate writes the record before its next decision.
         settings.home.activate(bundle)?;
     }
-    for gate in &gates {
+    let recorded = gates.iter().try_for_each(|gate| {
         gate.write(|transaction, _| match &checked {
             Ok(bundle) => note_activation(transaction, bundle),
             Err(error) => {
                 let detail = crate::text::clipped(&format!("{} was not installed: {error}", path.display()), 4096);
                 transaction.note(None, Event::Refused { code: error.code().to_owned(), detail })
             }
-        })?;
-    }
-    checked
+        })
+    });
+    let bundle = checked?;
+    let unrecorded = |cause| format!("{} is installed, but that is not recorded yet: {cause}", bundle.policy_version());
+    recorded.map_err(|cause| Error::Fault(unrecorded(cause)))?;
+    Ok(bundle)
 }
 
 /// Refuses a bundle that [`install`] would refuse. Nothing changes.
@@ -93,7 +114,7 @@ fn check(settings: &Settings, gates: &[Gate], bundle: Arc<Bundle>) -> Result<Arc
             format!("the bundle is for the gate {gate}, and this is {own_key}"),
         ));
     }
-    check_version(settings, &trust, &bundle)?;
+    check_version(home, &bundle)?;
 
     let sandbox = home.sandbox()?;
     let unusable = |error: Error| Error::refused("bundle_unusable", error.to_string());
@@ -113,19 +134,17 @@ fn check(settings: &Settings, gates: &[Gate], bundle: Arc<Bundle>) -> Result<Arc
     }
     let keyless = requests.first().is_some_and(|plain| new.prepare(plain).identity.is_none());
     if keyless || requests.iter().any(|request| !agree(&old.prepare(request), &new.prepare(request))) {
-        let message = "the bundle's evaluator derives other keys or fingerprints than the one in force, so each retry would become a new payment";
+        let message = "the bundle's evaluator derives other keys, fingerprints or amounts than the one in force, so each retry would become a new payment";
         return Err(Error::refused("bundle_changes_keys", message));
     }
     Ok(bundle)
 }
 
-/// Versions only go up, among the kept bundles whose signers are still trusted. A revoked key
-/// therefore cannot leave a version behind that nobody can pass.
-fn check_version(settings: &Settings, trust: &Trust, bundle: &Bundle) -> Result<()> {
-    let (version, home) = (bundle.manifest().version, &settings.home);
-    let installed = home.installed().ok().flatten().filter(|installed| trust.check(installed).is_ok());
-    let floor = installed.or_else(|| home.highest_kept(trust));
-    match floor.map(|floor| (floor.manifest().version, floor)) {
+/// Versions only go up, through any change of keys: revoking a signer must not bring back a looser
+/// bundle that others once signed.
+fn check_version(home: &Home, bundle: &Bundle) -> Result<()> {
+    let version = bundle.manifest().version;
+    match home.highest().map(|floor| (floor.manifest().version, floor)) {
         _ if version == 0 => Err(Error::refused("bundle_older", "a bundle's version is 1 or more")),
         Some((highest, _)) if version < highest => Err(Error::refused(
             "bundle_older",
@@ -145,7 +164,11 @@ fn check_version(settings: &Settings, trust: &Trust, bundle: &Bundle) -> Result<
 /// may rightly read it as another action, by listing a function or mending a token's decimals.
 fn agree(old: &Prepared, new: &Prepared) -> bool {
     match (&old.outcome, &new.outcome) {
-        (Ok(before), Ok(after)) if before.action.asset.decimals != after.action.asset.decimals => true,
+        (Ok(before), Ok(after))
+            if before.action.asset.token.is_some() && before.action.asset.decimals != after.action.asset.decimals =>
+        {
+            true
+        }
         (Ok(before), Ok(after)) => {
             let read = |action: &crate::Action| {
                 let effects: Vec<_> = action
@@ -155,8 +178,9 @@ fn agree(old: &Prepared, new: &Prepared) -> bool {
                     .collect();
                 (effects, action.call.clone())
             };
-            old.identity == new.identity
-                && (before.fingerprint == after.fingerprint || read(&before.action) != read(&after.action))
+            let is_reread = before.action.call.is_some() && read(&before.action) != read(&after.action);
+            (old.identity, before.action.amount) == (new.identity, after.action.amount)
+                && (before.fingerprint == after.fingerprint || is_reread)
         }
         _ => old.identity.zip(new.identity).is_none_or(|(before, after)| before == after),
     }

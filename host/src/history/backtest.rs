@@ -4,7 +4,7 @@
 //! failed, lapsed or was rejected after being allowed. One that it holds counts only if a person
 //! really approved it. Requests that were never made cannot be known.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde::Serialize;
 use uuid::Uuid;
@@ -13,12 +13,14 @@ use super::windows::{Booking, Needs, Windows};
 use crate::action::{Amount, Asset, Effect};
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
-use crate::event::{Ending, Event, Mode};
+use crate::event::{Ending, Event, Inherited, Mode};
 use crate::facts::{Facts, TwinState};
 use crate::json::Digest;
 use crate::ledger::chain::{Entry, Verification};
 use crate::module::{Fault, Policy};
+use crate::payment::Counted;
 use crate::record::Record;
+use crate::request::{Purpose, Request};
 use crate::time::Time;
 
 /// A request on which the candidate's verdict differs from the recorded one.
@@ -67,18 +69,18 @@ pub struct Backtest {
     pub shifts: Vec<Shift>,
 }
 
-/// Where a payment stands under the candidate, while its real records can still change that.
-enum Pending {
-    Held,
-    Reserved(Booking),
-}
-
 struct Run<'a> {
     policy: &'a mut Policy,
     windows: Windows,
-    pending: HashMap<Uuid, Pending>,
-    /// Decisions that only the candidate pays. Their real retries would have been replays.
-    newly_paid: HashSet<Digest>,
+    /// Held and open payments, which their real records can still change.
+    pending: HashMap<Uuid, Booking>,
+    /// On the dry-run rail, a payment that can still be executed: since when, and whether the
+    /// candidate counts it from then. Executing it restarts its window.
+    executable: HashMap<Uuid, (Time, bool)>,
+    /// The size at which `executable` next drops what no window reaches.
+    sweep_at: usize,
+    /// Decisions that only the candidate pays, and until when a retry would have been a replay.
+    newly_paid: HashMap<Digest, Time>,
     result: Backtest,
     /// Set once the candidate asks for more than has been remembered.
     outgrown: bool,
@@ -100,8 +102,8 @@ pub fn backtest(
     let (mut needs, mut reported) = (Needs::default().with(&budgets), None);
     loop {
         let windows = Windows::new(needs, policy.terms().duplicate_window_seconds);
-        let (pending, newly_paid, result) = Default::default();
-        let mut run = Run { policy, windows, pending, newly_paid, result, outgrown: false };
+        let (pending, executable, sweep_at, newly_paid, result) = Default::default();
+        let mut run = Run { policy, windows, pending, executable, sweep_at, newly_paid, result, outgrown: false };
         let walked = walk(&mut |found, entry| {
             if let Some(flaw) = &found.flaw {
                 return Err(Error::refused("log_unusable", format!("the log does not verify: {}", flaw.detail)));
@@ -126,66 +128,91 @@ pub fn backtest(
 
 impl Run<'_> {
     fn follow(&mut self, record: Record, mode: Mode) -> Result<Option<Change>> {
-        let (Some(id), at) = (record.id, record.at) else { return Ok(None) };
+        let (Some(id), seq, at) = (record.id, record.seq, record.at) else { return Ok(None) };
         match record.event {
-            Event::Proposed(recorded) => return self.propose(id, record.seq, at, *recorded, mode),
-            Event::Rechecked(recorded) if recorded.clears() && matches!(self.pending.get(&id), Some(Pending::Held)) => {
-                let (verdict, _, booking) = self.judge(id, &recorded, at)?;
-                if verdict == Verdict::Allow || verdict == Verdict::NeedsApproval && !recorded.approved_by.is_empty() {
-                    self.pay(booking, at, mode == Mode::Live);
-                }
+            Event::Proposed(recorded) => return self.propose(blank(id, seq, &recorded.request), at, *recorded, mode),
+            Event::Rechecked(recorded) => self.recheck(blank(id, seq, &recorded.request), at, &recorded, mode)?,
+            Event::Executed { .. } | Event::Resolved { paid: true, .. } => {
+                self.end(id, at, |counted| if counted == Counted::Always { Counted::From(at) } else { counted })
             }
-            Event::Rechecked(recorded) if recorded.verdict == Verdict::Block => self.end(id, None),
-            Event::Executed { .. } | Event::Resolved { paid: true, .. } => self.end(id, Some(at)),
-            Event::Failed { .. } | Event::Lapsed {} | Event::Rejected { .. } | Event::Resolved { .. } => {
-                self.end(id, None)
-            }
+            Event::Lapsed {} | Event::Rejected { .. } => self.end(id, at, |counted| freed(counted, mode)),
+            Event::Failed { .. } | Event::Resolved { .. } => self.end(id, at, |_| Counted::No),
             Event::Imported(old) if old.ending != Ending::Failed => {
-                let booking = Booking {
-                    id,
-                    agent: old.agent,
-                    epoch: String::new(),
-                    effects: old.effects,
-                    fingerprint: old.fingerprint,
-                };
-                self.windows.settle(&booking, old.made_at);
+                let (counted, epoch) = (Counted::From(old.made_at), String::new());
+                let unended = (old.ending == Ending::Unknown).then_some((TwinState::Unknown, old.made_at));
+                let Inherited { agent, effects, fingerprint, .. } = *old;
+                self.book(Booking { id, seq, agent, epoch, effects, fingerprint, counted, unended }, at);
             }
             _ => {}
         }
         Ok(None)
     }
 
-    fn propose(&mut self, id: Uuid, seq: u64, at: Time, recorded: Decision, mode: Mode) -> Result<Option<Change>> {
+    fn propose(&mut self, mut booking: Booking, at: Time, recorded: Decision, mode: Mode) -> Result<Option<Change>> {
         // No policy would have lifted a freeze.
-        let was_frozen = recorded.reasons.iter().any(|reason| reason == crate::gate::FROZEN);
-        if was_frozen || recorded.decision_hash.is_some_and(|hash| self.newly_paid.contains(&hash)) {
+        let was_frozen = recorded.facts.is_none() && recorded.reasons == [crate::gate::FROZEN];
+        let replays = |hash| self.newly_paid.get(&hash).is_some_and(|until| *until > at);
+        if was_frozen || recorded.decision_hash.is_some_and(replays) {
             return Ok(None);
         }
         self.result.decisions += 1;
-        let (now, now_reasons, booking) = self.judge(id, &recorded, at)?;
-        let was = recorded.verdict;
+        let (now, now_reasons) = self.judge(&mut booking, &recorded, at)?;
+        let (was, id, seq) = (recorded.verdict, booking.id, booking.seq);
         let change = (now != was).then(|| {
             let effects = if booking.effects.is_empty() { recorded.effects } else { booking.effects.clone() };
             Change { seq, id, at, was, was_reasons: recorded.reasons, now, now_reasons, effects }
         });
         match (was, now) {
-            (Verdict::Allow, Verdict::Allow) => self.pay(booking, at, mode == Mode::Live),
+            (Verdict::Allow, Verdict::Allow) => self.reserve(booking, at, mode),
+            (Verdict::NeedsApproval, Verdict::NeedsApproval) => self.hold(booking, at),
             (_, Verdict::Allow) => {
-                self.newly_paid.extend(recorded.decision_hash);
-                self.pay(booking, at, false);
+                let is_stated = recorded.request.purpose.as_ref().is_some_and(Purpose::is_stated);
+                let seconds = if is_stated { u64::MAX } else { self.policy.terms().duplicate_window_seconds };
+                self.newly_paid.extend(recorded.decision_hash.map(|hash| (hash, at.plus_seconds(seconds))));
+                self.book(Booking { counted: Counted::From(at), ..booking }, at);
             }
-            (Verdict::NeedsApproval, Verdict::NeedsApproval) => drop(self.pending.insert(id, Pending::Held)),
             _ => {}
+        }
+        if mode == Mode::DryRun && now != was && was != Verdict::Block {
+            self.note_executable(id, at, false);
         }
         change.iter().for_each(|change| self.result.add(change));
         Ok(change)
     }
 
-    fn judge(&mut self, id: Uuid, recorded: &Decision, now: Time) -> Result<(Verdict, Vec<String>, Booking)> {
-        let request = &recorded.request;
-        let (agent, epoch) = (request.agent().to_owned(), request.epoch().to_owned());
-        let mut booking = Booking { id, agent, epoch, effects: Vec::new(), fingerprint: None };
-        let checks = match self.policy.prepare(request).outcome {
+    /// Follows a payment that was really judged again on its way to execution.
+    fn recheck(&mut self, mut booking: Booking, at: Time, recorded: &Decision, mode: Mode) -> Result<()> {
+        let was_allowed = match (self.pending.remove(&booking.id), self.executable.get(&booking.id)) {
+            (Some(pending), _) => {
+                booking = pending;
+                booking.unended.is_some_and(|(state, _)| state != TwinState::Held)
+            }
+            (None, Some(&(since, true))) => {
+                self.judge(&mut booking, recorded, at)?;
+                booking.counted = Counted::From(since);
+                true
+            }
+            // Proposed before the longest window began, so it is judged as if it were new.
+            (None, None) if mode == Mode::DryRun => false,
+            (None, _) => return Ok(()),
+        };
+        self.windows.remove(&booking, at);
+        (booking.counted, booking.unended) = (freed(booking.counted, mode), None);
+        let verdict = if was_allowed { Verdict::Allow } else { self.judge(&mut booking, recorded, at)?.0 };
+        let is_approved = verdict == Verdict::NeedsApproval && !recorded.approved_by.is_empty();
+        if recorded.clears() && (verdict == Verdict::Allow || is_approved) {
+            self.reserve(booking, at, mode);
+        } else if recorded.verdict == Verdict::NeedsApproval && !recorded.clears() {
+            self.hold(booking, at);
+        } else {
+            self.book(booking, at);
+        }
+        Ok(())
+    }
+
+    /// The candidate's verdict and reasons. The booking gets the effects that it reads.
+    fn judge(&mut self, booking: &mut Booking, recorded: &Decision, now: Time) -> Result<(Verdict, Vec<String>)> {
+        let checks = match self.policy.prepare(&recorded.request).outcome {
             Err(refusal) => refusal.checks,
             Ok(reading) => {
                 let needs = self.windows.needs.with(&reading.questions);
@@ -193,43 +220,69 @@ impl Run<'_> {
                     (self.windows.needs, self.outgrown) = (needs, true);
                     return Err(Error::Fault("the backtest starts again".to_owned()));
                 }
-                let answers = reading
-                    .questions
-                    .iter()
-                    .map(|question| self.windows.answer(question, &booking.agent, now))
-                    .collect();
+                booking.fingerprint = reading.fingerprint;
+                let answers =
+                    reading.questions.iter().map(|question| self.windows.answer(question, &booking.agent, now));
+                // Only the facts show that the process sending a twin had died.
                 let really = recorded.facts.iter().flat_map(|facts| &facts.twins);
-                let unended =
-                    really.filter(|twin| twin.state == TwinState::Unknown || self.pending.contains_key(&twin.id));
-                let paid =
-                    reading.fingerprint.and_then(|fingerprint| self.windows.twin(fingerprint, &booking.epoch, now));
-                let facts = Facts { answers, now, twins: unended.cloned().chain(paid).collect() };
-                let judged = self.policy.judge(request, &reading, &facts);
-                (booking.effects, booking.fingerprint) = (reading.action.effects, reading.fingerprint);
+                let unknown =
+                    really.filter(|twin| twin.state == TwinState::Unknown && self.pending.contains_key(&twin.id));
+                let twins = unknown.cloned().chain(self.windows.twin(booking, now)).collect();
+                let judged =
+                    self.policy.judge(&recorded.request, &reading, &Facts { answers: answers.collect(), now, twins });
+                booking.effects = reading.action.effects;
                 judged.map_or_else(Fault::into_checks, |(checks, _)| checks)
             }
         };
-        let (verdict, reasons) = crate::decision::sum_up(&checks);
-        Ok((verdict, reasons, booking))
+        Ok(crate::decision::sum_up(&checks))
     }
 
-    /// `may_fail` says that later records tell how the payment ended.
-    fn pay(&mut self, booking: Booking, at: Time, may_fail: bool) {
-        if may_fail {
-            self.windows.reserve(&booking);
-            self.pending.insert(booking.id, Pending::Reserved(booking));
-        } else {
-            self.pending.remove(&booking.id);
-            self.windows.settle(&booking, at);
+    fn book(&mut self, booking: Booking, at: Time) {
+        self.windows.add(&booking, at);
+        if booking.unended.is_some() {
+            self.pending.insert(booking.id, booking);
         }
     }
 
-    fn end(&mut self, id: Uuid, paid_at: Option<Time>) {
-        if let Some(Pending::Reserved(booking)) = self.pending.remove(&id) {
-            self.windows.release(&booking);
-            paid_at.into_iter().for_each(|at| self.windows.settle(&booking, at));
+    fn hold(&mut self, booking: Booking, at: Time) {
+        self.book(Booking { unended: Some((TwinState::Held, at)), ..booking }, at);
+    }
+
+    fn reserve(&mut self, booking: Booking, at: Time, mode: Mode) {
+        if mode == Mode::Live {
+            return self
+                .book(Booking { counted: Counted::Always, unended: Some((TwinState::Reserved, at)), ..booking }, at);
+        }
+        self.note_executable(booking.id, at, true);
+        self.book(Booking { counted: Counted::From(at), ..booking }, at);
+    }
+
+    fn note_executable(&mut self, id: Uuid, at: Time, is_counted: bool) {
+        self.executable.insert(id, (at, is_counted));
+        if self.executable.len() > self.sweep_at {
+            let start = self.windows.start(at);
+            self.executable.retain(|_, (since, _)| since.seconds() >= start);
+            self.sweep_at = 2 * self.executable.len();
         }
     }
+
+    fn end(&mut self, id: Uuid, at: Time, counted: impl FnOnce(Counted) -> Counted) {
+        if let Some(booking) = self.pending.remove(&id) {
+            self.windows.remove(&booking, at);
+            self.book(Booking { counted: counted(booking.counted), unended: None, ..booking }, at);
+        }
+    }
+}
+
+/// A payment that has not been read, and does not count.
+fn blank(id: Uuid, seq: u64, request: &Request) -> Booking {
+    let (agent, epoch) = (request.agent().to_owned(), request.epoch().to_owned());
+    Booking { id, seq, agent, epoch, effects: Vec::new(), fingerprint: None, counted: Counted::No, unended: None }
+}
+
+/// How a payment counts once it will not be sent. A dry run's caller may have paid regardless.
+fn freed(counted: Counted, mode: Mode) -> Counted {
+    if mode == Mode::DryRun { counted } else { Counted::No }
 }
 
 impl Backtest {

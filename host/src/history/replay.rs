@@ -9,7 +9,7 @@ use crate::bundle::Bundle;
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::gate::HOST_REASONS;
+use crate::gate::{CHANGED, EXPIRED, FROZEN};
 use crate::grant::Grant;
 use crate::ledger::chain::Flaw;
 use crate::module::{Policy, Sandbox};
@@ -42,6 +42,7 @@ impl<'a> Replay<'a> {
     /// What is wrong with this record's decision, if it has one and anything is.
     pub fn check(&mut self, record: Record) -> Result<Option<Flaw>> {
         let (Some(id), seq) = (record.id, record.seq) else { return Ok(None) };
+        let is_recheck = matches!(record.event, Event::Rechecked(_));
         let recorded = match record.event {
             Event::Proposed(decision) | Event::Rechecked(decision) => decision,
             Event::Approved { detail: grant, .. } => {
@@ -77,7 +78,18 @@ impl<'a> Replay<'a> {
         let policy =
             self.loaded.get_mut(version).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))?;
         let grants = self.grants.get(&id).map_or(&[][..], Vec::as_slice);
-        let expired = recorded.verdict != Verdict::Block && policy.bundle().check_expiry(record.at).is_err();
+        let expired = policy.bundle().check_expiry(record.at).is_err();
+        // The gate blocks for these reasons whatever the modules say. A freeze of the whole home may
+        // have no record, but it stops a request before any facts are gathered.
+        let by_the_gate = match recorded.reasons.as_slice() {
+            [only] if only == FROZEN => recorded.facts.is_none(),
+            [only] if only == EXPIRED => expired,
+            [only] if only == CHANGED => is_recheck,
+            _ => false,
+        };
+        if by_the_gate && recorded.verdict == Verdict::Block {
+            return Ok(None);
+        }
         match difference(policy, id, &recorded)? {
             Some(cause) => flaw("verdict_mismatch", cause),
             None if expired => flaw("verdict_mismatch", "was not blocked, though its bundle had expired".to_owned()),
@@ -90,11 +102,6 @@ impl<'a> Replay<'a> {
 }
 
 fn difference(policy: &mut Policy, id: Uuid, recorded: &Decision) -> Result<Option<String>> {
-    if recorded.verdict == Verdict::Block
-        && matches!(recorded.reasons.as_slice(), [only] if HOST_REASONS.contains(&only.as_str()))
-    {
-        return Ok(None);
-    }
     let prepared = policy.prepare(&recorded.request);
     let facts = || recorded.facts.clone().unwrap_or_default();
     let again = policy.decide(recorded.request.clone(), &prepared, Some(id.to_string()), |_| Ok(facts()))?;

@@ -119,11 +119,15 @@ impl Home {
         if path.exists() { Ok(()) } else { bundle.write(&path) }
     }
 
-    /// The kept bundle with the highest version that these keys still vouch for.
-    pub(crate) fn highest_kept(&self, trust: &Trust) -> Option<Bundle> {
+    /// The signed bundle with the highest version that has been in force here, whoever signed it.
+    pub(crate) fn highest(&self) -> Option<Bundle> {
         let files = std::fs::read_dir(self.kept_dir()).into_iter().flatten().flatten();
-        let kept = files.filter_map(|file| Bundle::read(&file.path()).ok());
-        kept.filter(|bundle| trust.check(bundle).is_ok()).max_by_key(|bundle| bundle.manifest().version)
+        let mut kept: Vec<_> =
+            files.map(|file| (Bundle::version_in(&file.file_name().to_string_lossy()), file.path())).collect();
+        kept.sort();
+        let kept = kept.iter().rev().find_map(|(_, path)| Bundle::read(path).ok().filter(Bundle::has_signatures));
+        let installed = self.installed().ok().flatten().filter(Bundle::has_signatures);
+        kept.into_iter().chain(installed).max_by_key(|bundle| bundle.manifest().version)
     }
 
     /// The kept bundle with this policy version.
