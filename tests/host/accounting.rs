@@ -22,14 +22,14 @@ const CHAINS: [u64; 2] = [8453, 84532];
 const AGENTS: [&str; 2] = ["asking", "other"];
 
 #[derive(Clone, Copy, Debug)]
-enum End {
+pub enum End {
     Paid,
     Unpaid,
     Unknown,
 }
 
 /// Takes every payment, and ends it as the test last said.
-struct Scripted(Mutex<End>);
+pub struct Scripted(pub Mutex<End>);
 
 #[async_trait]
 impl Rail for Scripted {

@@ -11,5 +11,18 @@ mod commands;
 mod damage;
 mod home;
 mod life;
+mod publisher;
 mod races;
 mod recorded_answers;
+mod site;
+
+mod accounting;
+mod backtest;
+mod bundle_format;
+mod bundle_refusals;
+mod bundle_trust;
+mod compiled_cache;
+mod example_rules;
+mod hot_swap;
+mod replay;
+mod sandbox;
