@@ -2,27 +2,24 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod asking;
+mod publisher;
 mod site;
 
 mod accounting;
 mod approvals;
-mod bad_input;
-mod commands;
-mod damage;
-mod home;
-mod life;
-mod publisher;
-mod races;
-mod recorded_answers;
-mod site;
-
-mod accounting;
 mod backtest;
+mod bad_input;
 mod bundle_format;
 mod bundle_refusals;
 mod bundle_trust;
+mod commands;
 mod compiled_cache;
+mod damage;
 mod example_rules;
+mod home;
 mod hot_swap;
+mod life;
+mod races;
+mod recorded_answers;
 mod replay;
 mod sandbox;
