@@ -86,7 +86,9 @@ function fromJson(parameter, value) {
   if (element && Array.isArray(value)) return value.map((item) => fromJson({ ...parameter, type: element }, item));
   if (parameter.type === 'tuple' && 'components' in parameter) {
     const { components } = parameter;
-    return fromJsonList(components, Array.isArray(value) ? value : components.map(({ name = '' }) => Object(value)[name]));
+    // The service reads an array as the tuple's first member, or refuses it.
+    if (Array.isArray(value)) throw new Error('expected object for tuple');
+    return fromJsonList(components, components.map(({ name = '' }) => Object(value)[name]));
   }
   if (/^u?int\d*$/.test(parameter.type)) {
     if (Number.isSafeInteger(value) || (typeof value === 'string' && /^(-?\d+|0x[0-9a-f]+)$/i.test(value))) return BigInt(String(value));
@@ -100,13 +102,15 @@ function fromJson(parameter, value) {
 }
 
 /**
- * A function's return value as JSON, with integers as strings; null if it has none or it cannot be read.
+ * A function's return value as JSON, with integers as strings; null if it has none or it cannot be read,
+ * and an empty list if the ABI declares none.
  * @param {AbiFunction | undefined} item
  * @param {Hex | undefined} data
  * @returns {unknown}
  */
 export function returnedJson(item, data) {
   if (!item || !data) return null;
+  if (item.outputs.length === 0) return [];
   try {
     const result = decodeFunctionResult({ abi: [item], data }) ?? null;
     return JSON.parse(JSON.stringify(result, (_key, value) => (['bigint', 'number'].includes(typeof value) ? String(value) : value)));

@@ -24,7 +24,7 @@ const GRACE: Duration = Duration::from_secs(1);
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
-/// Attempts in one call that may be lost or turned away before it gives up for now.
+/// Attempts in one call that may be lost or fail to connect before it gives up for now.
 const SETBACKS_PER_CALL: u32 = 4;
 /// Bounds a payment's records, however long an agent goes on retrying.
 const MOST_STEPS: usize = 256;
@@ -303,7 +303,7 @@ impl Driver {
     async fn send(&mut self, parcel: Parcel) -> Result<Then> {
         let reply = self.rail.send(&parcel).await;
         let sole = self.payment.attempts.as_ref().is_some_and(|attempts| attempts.count == 1);
-        self.setbacks += u32::from(!matches!(reply, Reply::Busy(_)));
+        self.setbacks += u32::from(!matches!(reply, Reply::Busy(_) | Reply::Throttled(_)));
         let is_final = matches!(reply, Reply::Refused(_));
         match reply {
             Reply::Taken { receipt, earlier } => self.change(|transaction, payment| {
@@ -314,7 +314,7 @@ impl Driver {
             Reply::Refused(detail) if sole => self.change(|transaction, payment| {
                 transaction.step(payment, Event::Failed { detail, receipt: Receipt::default() }).map(|()| Then::Stop)
             }),
-            Reply::NotYet(detail) if sole => {
+            Reply::NotYet(detail) | Reply::Throttled(detail) if sole => {
                 self.change(|transaction, payment| {
                     transaction.step(payment, Event::Unsent { detail: detail.clone() })
                 })?;
@@ -322,7 +322,11 @@ impl Driver {
                 if self.back_off().await { Ok(Then::Continue) } else { self.give_up(detail) }
             }
             // A refusal says nothing of the attempts before it.
-            Reply::Refused(detail) | Reply::NotYet(detail) | Reply::Busy(detail) | Reply::Lost(detail) => {
+            Reply::Refused(detail)
+            | Reply::NotYet(detail)
+            | Reply::Throttled(detail)
+            | Reply::Busy(detail)
+            | Reply::Lost(detail) => {
                 let detail = if sole { detail } else { format!("an earlier attempt may have paid, and then {detail}") };
                 self.leave_unknown(detail, Receipt::default())?;
                 Ok(if !is_final && self.back_off().await { Then::Continue } else { Then::Stop })

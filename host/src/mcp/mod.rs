@@ -33,6 +33,8 @@ never pays twice; changing its reason or epoch asks for another payment. After a
 const DEFAULT_CHAIN: u64 = 8453;
 const MESSAGE_BYTES: usize = 1 << 20;
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+/// For payments that were open at the start. It doubles with each round.
+const FIRST_RECONCILE_PAUSE: Duration = Duration::from_secs(2);
 /// Several times within the minutes in which an unanswered attempt can be resent.
 const RECONCILE_EVERY: Duration = Duration::from_secs(60);
 
@@ -112,11 +114,16 @@ impl Server {
             }
         };
         let reconciling = async {
-            let mut wait = gate.settings().wait;
+            let mut pause = FIRST_RECONCILE_PAUSE;
             loop {
-                // Whatever stops this stops the next call too, which reports it.
-                drop(gate.reconcile(std::mem::take(&mut wait)).await);
-                sleep(RECONCILE_EVERY).await;
+                // Each round is brief, so that a stuck payment holds up neither `resolve` nor an exit.
+                // Whatever stops a round stops the next call too, which reports it.
+                let payments = gate.reconcile(Duration::ZERO).await.unwrap_or_default();
+                if !payments.iter().any(|payment| payment.state.is_open()) {
+                    pause = RECONCILE_EVERY;
+                }
+                sleep(pause).await;
+                pause = (pause * 2).min(RECONCILE_EVERY);
             }
         };
         tokio::select! {

@@ -62,7 +62,9 @@ impl Endpoint {
 
     /// The parts of the URL that may be credentials.
     pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let parts = [Some(self.url.path()), self.url.query(), self.url.password()].into_iter().flatten();
+        let parts = [Some(self.url.path()), self.url.query(), Some(self.url.username()), self.url.password()]
+            .into_iter()
+            .flatten();
         parts.flat_map(|part| part.split(['/', '&', '='])).filter(|part| part.len() >= 8)
     }
 

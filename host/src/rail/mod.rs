@@ -33,6 +33,8 @@ pub enum Reply {
     Refused(String),
     /// This attempt did nothing, and another may succeed.
     NotYet(String),
+    /// This attempt did nothing, and the rail has said when to make another.
+    Throttled(String),
     /// An attempt under this key is still running.
     Busy(String),
     /// This attempt may have paid.

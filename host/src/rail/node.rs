@@ -171,7 +171,8 @@ impl Node<'_> {
         let transaction = self.ask("eth_getTransactionByHash", json!([hash])).await?;
         let (recipient, amount) = (effect.counterparty, effect.amount.0);
         if parsed(&transaction, "/to") == Some(recipient) {
-            return Ok(parsed(&transaction, "/value") == Some(amount));
+            let is_own = payers.is_empty() || parsed(&transaction, "/from").is_some_and(|from| payers.contains(&from));
+            return Ok(is_own && parsed(&transaction, "/value") == Some(amount));
         }
         let named =
             text(&transaction, "/input").is_some_and(|input| input.to_lowercase().contains(&hex::encode(recipient)));

@@ -7,6 +7,7 @@ mod replies;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use body::Body;
 use reqwest::{Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -19,7 +20,7 @@ use super::{Diagnosis, Finding, Rail, Reply, async_trait};
 use crate::action::Action;
 use crate::error::{Error, Result};
 use crate::event::{Parcel, Receipt};
-use crate::json::{self, Digest};
+use crate::json::Digest;
 use crate::module::Description;
 use crate::payment::Payment;
 use crate::time::Time;
@@ -92,6 +93,11 @@ impl KeeperHub {
         }
     }
 
+    async fn simulate(&self, body: &Body, action: &Action, deadline: Instant) -> Result<Answer, String> {
+        let answer = self.read(&["api", "execute", body.route], Some(&body.text(true)), deadline).await?;
+        replies::simulation(&answer, action).map(|()| answer)
+    }
+
     /// Weighs KeeperHub's word on a transaction against a node's. None if no node is set.
     async fn confirm(&self, payment: &Payment, hash: &str, claimed: &Finding, status: &Value) -> Option<Finding> {
         let proposal = &payment.decision.as_ref()?.proposal;
@@ -144,13 +150,13 @@ impl Rail for KeeperHub {
                 node.check_decimals(&effect.asset).await?;
             }
         }
-        let (route, mut members) = body::build(action)?;
-        let body = json::canonical(members.clone().into());
-        members.insert("simulate".to_owned(), true.into());
-        let answer = self.read(&["api", "execute", route], Some(&json::canonical(members.into())), deadline).await?;
-        replies::simulation(&answer, action)?;
+        let mut body = Body::new(action)?;
+        let mut answer = self.simulate(&body, action, deadline).await?;
+        if replies::returned_unread(&answer) && body.expect_flag() {
+            answer = self.simulate(&body, action, deadline).await?;
+        }
         let wallet = text(&answer.body, "/from").and_then(|from| from.parse().ok());
-        Ok(Parcel { account: self.account, route: route.to_owned(), key, body, wallet })
+        Ok(Parcel { account: self.account, route: body.route.to_owned(), key, body: body.text(false), wallet })
     }
 
     async fn pace(&self, deadline: Instant) -> Result<(), String> {

@@ -12,12 +12,15 @@ use crate::rail::{Finding, Reply};
 use crate::text::clipped;
 
 /// The starts of the errors with which older builds refuse before sending anything.
-const REFUSED_BEFORE_SENDING: [&str; 6] = [
+const REFUSED_BEFORE_SENDING: [&str; 9] = [
     "invalid recipient address",
     "invalid token address",
     "invalid contract address",
     "invalid address",
     "invalid amount",
+    "invalid payable value",
+    "invalid abi json",
+    "invalid function arguments",
     "stablecoin transfer of",
 ];
 const USUAL_POLL: Duration = Duration::from_secs(2);
@@ -66,6 +69,11 @@ pub(super) fn simulation(answer: &Answer, action: &Action) -> Result<(), String>
     Ok(())
 }
 
+/// Whether the simulated call returned something that its ABI has no place for.
+pub(super) fn returned_unread(answer: &Answer) -> bool {
+    answer.body.get("simulatedReturnValue").and_then(Value::as_array).is_some_and(Vec::is_empty)
+}
+
 pub(super) fn receipt(body: &Value, id_at: &str) -> Receipt {
     let is_hash = |hash: &&str| hash.starts_with("0x") && hash.parse::<B256>().is_ok();
     let is_link = |link: &&str| link.len() <= 500 && (link.starts_with("https://") || link.starts_with("http://"));
@@ -96,7 +104,7 @@ pub(super) fn broadcast(answer: &Answer) -> Reply {
         }
         (409, Some("idempotency_conflict")) => taken("/originalExecutionId", true),
         (409, Some("idempotency_in_progress")) => Some(Reply::Busy(summary.clone())),
-        (429, _) if answer.asks_to_wait() => Some(Reply::NotYet(summary.clone())),
+        (429, _) if answer.asks_to_wait() => Some(Reply::Throttled(summary.clone())),
         (400 | 401 | 403 | 422 | 429, _) if is_own => Some(Reply::Refused(summary.clone())),
         _ => None,
     }
@@ -115,7 +123,9 @@ pub(super) fn status(answer: &Answer, hash: Option<&str>) -> Finding {
         (200, Some("completed"), None) => {
             Finding::Unknowable("KeeperHub says that it completed, but names no transaction".to_owned())
         }
-        (200, Some("failed"), _) if has_reverted(body) => Finding::Unpaid(format!("the transaction reverted: {error}")),
+        (200, Some("failed"), _) if has_reverted(body, hash) => {
+            Finding::Unpaid(format!("the transaction reverted: {error}"))
+        }
         (200, Some("failed"), None) if was_never_sent(body) => {
             Finding::Unpaid(format!("KeeperHub refused before sending: {error}"))
         }
@@ -130,10 +140,13 @@ pub(super) fn status(answer: &Answer, hash: Option<&str>) -> Finding {
     }
 }
 
-fn has_reverted(body: &Value) -> bool {
+/// A reverted receipt proves nothing about a transaction with another hash.
+fn has_reverted(body: &Value, hash: Option<&str>) -> bool {
     let receipts = items(body, "/receipts");
     let reverted = |receipt| matches!(text(receipt, "/receiptStatus"), Some("reverted" | "safe_inner_failure"));
-    !receipts.is_empty() && receipts.iter().all(reverted)
+    let is_its_own =
+        |receipt| text(receipt, "/hash").zip(hash).is_none_or(|(own, hash)| own.eq_ignore_ascii_case(hash));
+    receipts.iter().any(is_its_own) && receipts.iter().all(reverted)
 }
 
 fn was_never_sent(body: &Value) -> bool {
