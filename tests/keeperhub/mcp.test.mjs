@@ -227,6 +227,7 @@ test('a line that is not JSON, or is too long, does not stop the server', async 
   child.stdin.write('not json\n');
   send({ id: 1, method: 'tools/call', params: { name: TOOLS[0], arguments: { ...transferCall(site).arguments, reason: 'x'.repeat(2 << 20) } } });
   send({ id: 2, method: 'tools/call', params: { name: TOOLS[2] } });
+  assert.equal((await answer(1)).error.code, -32600);
   assert.equal(payloadOf((await answer(2)).result).spentLast24hWei, '0');
   assert.deepEqual(site.standIn.requests, []);
 });

@@ -51,6 +51,7 @@ describe('a fault ends as its evidence allows', { concurrency: 12 }, () => {
         if (name === 'offline-after-simulation' && result.phase === 'failed') result = await agent.transfer();
 
         assert.equal(result.phase, ending, JSON.stringify(result));
+        assert.equal(result.deduplicated, false);
         const times = ending === 'settled' ? Math.max(payments, 1) : payments + Number(kind === 'status');
         assert.equal(await site.paid(), ['0', '0.01', '0.02'][times]);
         assert.equal(await site.counted(), ending === 'failed' ? '0' : '0.01');

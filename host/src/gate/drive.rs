@@ -47,8 +47,8 @@ struct Driver {
     deadline: Instant,
     setbacks: u32,
     backoff: Duration,
-    /// Whether this task made the first attempt that may have left.
-    sent: bool,
+    /// Whether this task took the payment up while nothing of it had left.
+    started: bool,
 }
 
 fn crashed(error: JoinError) -> Error {
@@ -83,7 +83,7 @@ impl Gate {
             deadline,
             setbacks: 0,
             backoff: FIRST_BACKOFF,
-            sent: false,
+            started: false,
         };
         let driving = Arc::clone(&self.0.driving).read_owned().await;
         let supervisor = async move {
@@ -179,7 +179,7 @@ impl Driver {
         if !(self.payment.state.is_open() || self.payment.state.is_waiting()) {
             claim.retire();
         }
-        Ok(Some(Outcome { payment: self.payment, deduplicated: !self.sent }))
+        Ok(Some(Outcome { payment: self.payment, deduplicated: !self.started }))
     }
 
     /// Changes the payment as it is in the ledger at this moment.
@@ -218,6 +218,7 @@ impl Driver {
     /// Makes the first attempt on a reserved payment.
     async fn start(&mut self) -> Result<Then> {
         let Some(cleared) = &mut self.cleared else { return Ok(Then::Stop) };
+        self.started = true;
         let rehearsed = match self.rehearsed.take() {
             Some(parcel) => Ok(parcel),
             None => self.rail.rehearse(&cleared.action, cleared.key, self.deadline).await,
@@ -255,7 +256,6 @@ impl Driver {
         if self.payment.state != State::Sending {
             return Ok(Then::Continue);
         }
-        self.sent = true;
         self.send(parcel).await
     }
 
