@@ -63,6 +63,6 @@ pub fn bare_commit() {
     let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let db = rusqlite::Connection::open(dir.path().join("floor.db")).unwrap();
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (n)").unwrap();
-    Samples::of(3000, |n| drop(db.execute("INSERT INTO t VALUES (?)", [n]).unwrap()))
+    Samples::of(3000, |n| _ = db.execute("INSERT INTO t VALUES (?)", [n]).unwrap())
         .print("floor: one synced SQLite commit");
 }
