@@ -15,12 +15,12 @@ pub struct Amount(pub U256);
 impl Amount {
     /// The shortest exact form in whole units, such as `0.05`.
     pub fn in_whole_units(self, decimals: u8) -> String {
-        let decimals = usize::from(decimals);
-        let digits = format!("{:0>width$}", self.to_string(), width = decimals + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - decimals);
+        let (digits, decimals) = (self.to_string(), usize::from(decimals));
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(decimals));
+        let whole = if whole.is_empty() { "0" } else { whole };
         match fraction.trim_end_matches('0') {
             "" => whole.to_owned(),
-            fraction => format!("{whole}.{fraction}"),
+            significant => [whole, ".", &"0".repeat(decimals - fraction.len()), significant].concat(),
         }
     }
 
@@ -37,7 +37,10 @@ impl Amount {
 
 impl fmt::Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match u64::try_from(self.0) {
+            Ok(small) => small.fmt(f),
+            Err(_) => self.0.fmt(f),
+        }
     }
 }
 
@@ -98,7 +101,7 @@ impl Asset {
         let amount = amount.in_whole_units(self.decimals);
         match (self.symbol.as_str(), self.token) {
             ("", Some(token)) => format!("{amount} of token {token}"),
-            (symbol, _) => format!("{amount} {symbol}"),
+            (symbol, _) => amount + " " + symbol,
         }
     }
 }

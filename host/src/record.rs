@@ -4,12 +4,12 @@
 //! the rest, and `sig` signs the 64 characters of `hash`.
 
 use std::borrow::Cow;
-use std::iter::once;
 
 use serde::Deserialize;
-use serde::de::value::{MapAccessDeserializer, MapDeserializer};
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{DeserializeSeed, MapAccess};
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::de::StrRead;
 use uuid::Uuid;
 
 use crate::decision::Verdict;
@@ -112,12 +112,28 @@ impl Envelope<'_> {
         if self.v != FORMAT {
             return Err(format!("it is in format {}, and this release reads format {FORMAT}", self.v));
         }
-        // Presented as `{name: line}`, the event is read in one pass with nothing buffered.
-        let event = serde_json::from_str::<&RawValue>(line).and_then(|members| {
-            Event::deserialize(MapAccessDeserializer::new(MapDeserializer::new(once((&*self.event, members)))))
-        });
+        let mut members = serde_json::Deserializer::from_str(line);
+        let event = Event::deserialize(MapAccessDeserializer::new(Tagged { name: &self.event, members: &mut members }));
         let event = event.map_err(|error| error.to_string())?;
         Ok(Record { seq: self.seq, at: self.at, id: self.id, event, hash: self.hash })
+    }
+}
+
+/// Presents a line as `{name: line}`, so that its event is read in one pass with nothing buffered.
+struct Tagged<'a, 'de> {
+    name: &'a str,
+    members: &'a mut serde_json::Deserializer<StrRead<'de>>,
+}
+
+impl<'de> MapAccess<'de> for Tagged<'_, 'de> {
+    type Error = serde_json::Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> serde_json::Result<Option<K::Value>> {
+        seed.deserialize(StrDeserializer::new(self.name)).map(Some)
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> serde_json::Result<V::Value> {
+        seed.deserialize(&mut *self.members)
     }
 }
 

@@ -28,3 +28,8 @@ pub(crate) fn clipped(text: &str, limit: usize) -> String {
         (start, _) => format!("{start}…"),
     }
 }
+
+/// Like `String::from_utf8_lossy`, and several times as fast on text that is valid.
+pub(crate) fn lossy(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+}

@@ -5,7 +5,9 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde_json::{Value, json};
 use spendgate::report::Decided;
 use spendgate::{Bundle, Case, Error, POLICY_BYTES, Policy, Request, Result, Sandbox};
@@ -14,93 +16,148 @@ use super::output::{self, Exit, Output};
 use super::sandbox;
 
 const LINE_BYTES: u64 = POLICY_BYTES + (1 << 20);
+const BUFFER_BYTES: usize = 1 << 20;
+/// With fewer lines waiting, a thread of their own costs more than it saves.
+const LINES_PER_THREAD: usize = 64;
 const LOADED_POLICIES: usize = 64;
 
-/// Answers each line of stdin. Output is flushed whenever no more input is waiting.
-fn each_line(
-    out: &mut Output,
-    mut answer: impl FnMut(&str, &mut Vec<u8>) -> Result<()>,
-    refusal: impl Fn(&Error) -> Value,
-) -> Result<Exit> {
-    let mut input = BufReader::with_capacity(256 * 1024, std::io::stdin().lock());
-    let (mut line, mut reply, mut exit) = (Vec::new(), Vec::new(), Exit::Done);
-    let unreadable = |error| Error::Usage(format!("stdin cannot be read: {error}"));
-    for number in 1_u64.. {
-        if !input.buffer().contains(&b'\n') {
-            out.flush()?;
+/// Writes the answer to a line, or returns why there is none.
+type Answer = fn(&mut Worker, &str) -> Result<()>;
+
+/// One thread's policies, and its answers to its share of the waiting lines.
+struct Worker {
+    sandbox: Sandbox,
+    /// The policy for every line, if there is one.
+    given: Option<Arc<Bundle>>,
+    /// By the text that a line brought, or `{}`.
+    loaded: HashMap<String, Policy>,
+    replies: Vec<u8>,
+    /// Each with its line's place in the share.
+    errors: Vec<(usize, Error)>,
+}
+
+impl Worker {
+    fn new(sandbox: &Sandbox, given: Option<Arc<Bundle>>) -> Self {
+        Self { sandbox: sandbox.clone(), given, loaded: HashMap::new(), replies: Vec::new(), errors: Vec::new() }
+    }
+
+    fn policy(&mut self, own: Option<&str>) -> Result<&mut Policy> {
+        if self.given.is_some() && own.is_some() {
+            return Err(Error::Usage("with --policy, a line has no `policy` of its own".to_owned()));
         }
-        line.clear();
-        reply.clear();
-        if !out.is_open() || input.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-            break;
-        }
-        let answered = match std::str::from_utf8(&line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
-            _ if line.len() as u64 == LINE_BYTES && !line.ends_with(b"\n") => {
-                input.skip_until(b'\n').map_err(unreadable)?;
-                Err(Error::Usage(format!("the line is over {LINE_BYTES} bytes long")))
+        let text = own.unwrap_or("{}");
+        if !self.loaded.contains_key(text) {
+            if self.loaded.len() >= LOADED_POLICIES {
+                self.loaded.clear();
             }
-            Ok("") => continue,
-            Ok(text) => answer(text, &mut reply),
-            Err(_) => Err(Error::Usage("the line is not UTF-8".to_owned())),
-        };
-        if let Err(error) = answered {
-            output::note(format_args!("line {number}: {error}"));
-            (reply, exit) = (refusal(&error).to_string().into_bytes(), Exit::Usage);
+            let bundle = self.given.clone().unwrap_or_else(|| Bundle::plain(text).into());
+            self.loaded.insert(text.to_owned(), Policy::load(&self.sandbox, bundle)?);
         }
-        reply.push(b'\n');
-        out.raw(&reply)?;
+        self.loaded.get_mut(text).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))
+    }
+
+    fn answer(&mut self, lines: &[&[u8]], answer: Answer, refusal: fn(&Error) -> Value) {
+        for (place, line) in lines.iter().enumerate() {
+            let answered = match str::from_utf8(line).map(|text| text.trim_start_matches('\u{feff}').trim()) {
+                _ if line.len() as u64 >= LINE_BYTES => {
+                    Err(Error::Usage(format!("the line is over {LINE_BYTES} bytes long")))
+                }
+                Ok("") => continue,
+                Ok(text) => answer(self, text),
+                Err(_) => Err(Error::Usage("the line is not UTF-8".to_owned())),
+            };
+            if let Err(error) = answered {
+                self.replies.extend(refusal(&error).to_string().bytes());
+                self.errors.push((place, error));
+            }
+            self.replies.push(b'\n');
+        }
+    }
+}
+
+/// Reads one line, and every further whole line that is already waiting. Of a line that is too
+/// long it keeps only enough to tell.
+fn waiting_lines(input: &mut BufReader<impl Read>, bytes: &mut Vec<u8>) -> std::io::Result<Vec<usize>> {
+    bytes.clear();
+    let mut ends = Vec::new();
+    while ends.is_empty() || input.buffer().contains(&b'\n') {
+        match input.by_ref().take(LINE_BYTES).read_until(b'\n', bytes)? as u64 {
+            0 => break,
+            LINE_BYTES if !bytes.ends_with(b"\n") => _ = input.skip_until(b'\n')?,
+            _ => {}
+        }
+        ends.push(bytes.len());
+    }
+    Ok(ends)
+}
+
+/// Answers stdin in order, on every core when much is waiting and at once when little is.
+fn each_line(first: Worker, answer: Answer, refusal: fn(&Error) -> Value, out: &mut Output) -> Result<Exit> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let others: Vec<_> = (1..cores).map(|_| Worker::new(&first.sandbox, first.given.clone())).collect();
+    let mut workers: Vec<_> = [first].into_iter().chain(others).collect();
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, std::io::stdin().lock());
+    let (mut bytes, mut number, mut exit) = (Vec::new(), 1, Exit::Done);
+    while out.is_open() {
+        let ends = waiting_lines(&mut input, &mut bytes)
+            .map_err(|error| Error::Usage(format!("stdin cannot be read: {error}")))?;
+        let starts = [0].into_iter().chain(ends.iter().copied());
+        let lines: Vec<_> = starts.zip(&ends).filter_map(|(start, end)| bytes.get(start..*end)).collect();
+        let share = lines.len().div_ceil(cores).max(LINES_PER_THREAD);
+        match workers.first_mut() {
+            _ if lines.is_empty() => break,
+            Some(only) if lines.len() <= share => only.answer(&lines, answer, refusal),
+            _ => workers
+                .par_iter_mut()
+                .zip(lines.par_chunks(share))
+                .for_each(|(worker, lines)| worker.answer(lines, answer, refusal)),
+        }
+        for (index, worker) in workers.iter_mut().enumerate() {
+            for (place, error) in worker.errors.drain(..) {
+                output::note(format_args!("line {}: {error}", number + index * share + place));
+                exit = Exit::Usage;
+            }
+            out.raw(&worker.replies)?;
+            worker.replies.clear();
+        }
+        number += lines.len();
+        out.flush()?;
     }
     Ok(exit)
 }
 
-/// The policies that lines have brought, by their text.
-struct Loaded {
-    sandbox: Sandbox,
-    by_text: HashMap<String, Policy>,
-}
-
-impl Loaded {
-    fn get(&mut self, text: &str) -> Result<&mut Policy> {
-        if !self.by_text.contains_key(text) {
-            if self.by_text.len() >= LOADED_POLICIES {
-                self.by_text.clear();
-            }
-            self.by_text.insert(text.to_owned(), Policy::load(&self.sandbox, Bundle::plain(text))?);
-        }
-        self.by_text.get_mut(text).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))
-    }
-}
-
 pub fn evaluate(policy: Option<&Path>, out: &mut Output) -> Result<Exit> {
-    let mut loaded = Loaded { sandbox: sandbox()?, by_text: HashMap::new() };
-    let mut given = policy.map(|path| Policy::load(&loaded.sandbox, Bundle::read_any(path)?)).transpose()?;
-    let answer = |line: &str, reply: &mut Vec<u8>| {
+    let mut first = Worker::new(&sandbox()?, policy.map(Bundle::read_any).transpose()?.map(Arc::new));
+    if policy.is_some() {
+        first.policy(None)?;
+    }
+    let answer: Answer = |worker, line| {
         let case: Case = serde_json::from_str(line).map_err(|error| Error::Usage(error.to_string()))?;
-        let policy = match (&mut given, case.policy) {
-            (Some(_), Some(_)) => {
-                return Err(Error::Usage("with --policy, a line has no `policy` of its own".to_owned()));
-            }
-            (Some(given), None) => given,
-            (None, own) => loaded.get(own.map_or("{}", |own| own.get()))?,
-        };
-        serde_json::to_writer(reply, &Decided::new(&case.judge(policy)?, None))
+        let decision = case.judge(worker.policy(case.policy.map(|own| own.get()))?)?;
+        serde_json::to_writer(&mut worker.replies, &Decided::new(&decision, None))
             .map_err(|error| Error::Fault(error.to_string()))
     };
-    each_line(out, answer, |error| {
+    let refusal = |error: &Error| {
         let name = if matches!(error, Error::Policy(_)) { "invalid-policy" } else { "invalid-input" };
         json!({
-            "decision": "block", "reasons": [name], "checks": [{ "name": name, "pass": false, "detail": error.to_string() }],
-            "proposal": { "amount": null }, "error": error.code(), "message": error.to_string(),
+            "decision": "block",
+            "reasons": [name],
+            "checks": [{ "name": name, "pass": false, "detail": error.to_string() }],
+            "proposal": { "amount": null },
+            "error": error.code(),
+            "message": error.to_string(),
         })
-    })
+    };
+    each_line(first, answer, refusal, out)
 }
 
 pub fn key(out: &mut Output) -> Result<Exit> {
-    let mut policy = Policy::load(&sandbox()?, Bundle::plain("{}"))?;
-    let answer = |line: &str, reply: &mut Vec<u8>| {
-        let hash = policy.decision_hash(&Request::from_keeperguard(line)?)?;
-        reply.extend(format!(r#"{{"decisionHash":"{hash}","idempotencyKey":"{}"}}"#, hash.to_key()).bytes());
+    let answer: Answer = |worker, line| {
+        let hash = worker.policy(None)?.decision_hash(&Request::from_keeperguard(line)?)?;
+        let reply = format!(r#"{{"decisionHash":"{hash}","idempotencyKey":"{}"}}"#, hash.to_key());
+        worker.replies.extend_from_slice(reply.as_bytes());
         Ok(())
     };
-    each_line(out, answer, |error| json!({ "error": error.code(), "message": error.to_string() }))
+    let refusal = |error: &Error| json!({ "error": error.code(), "message": error.to_string() });
+    each_line(Worker::new(&sandbox()?, None), answer, refusal, out)
 }

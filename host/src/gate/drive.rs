@@ -185,7 +185,7 @@ impl Driver {
     /// Changes the payment as it is in the ledger at this moment.
     fn change<T>(&mut self, change: impl FnOnce(&mut Transaction, &mut Payment) -> Result<T>) -> Result<T> {
         let (payment, result) = self.gate.write(|transaction, _| {
-            let mut payment = transaction.payment(self.payment.id)?;
+            let mut payment = transaction.refresh(&self.payment)?;
             change(transaction, &mut payment).map(|result| (payment, result))
         })?;
         self.payment = payment;
@@ -230,9 +230,9 @@ impl Driver {
         if let Err(detail) = self.rail.pace(self.deadline).await {
             return self.give_up(detail);
         }
-        let (gate, id) = (&self.gate, self.payment.id);
+        let gate = &self.gate;
         self.payment = gate.write(|transaction, policies| {
-            let mut payment = transaction.payment(id)?;
+            let mut payment = transaction.refresh(&self.payment)?;
             if payment.state != State::Reserved {
                 return Ok(payment);
             }

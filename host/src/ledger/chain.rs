@@ -16,7 +16,7 @@ use crate::json::{self, Digest};
 use crate::keys::{PublicKey, Signature};
 use crate::record::{self, Envelope, Keeper, Record};
 
-pub(super) const PAGE_LINES: usize = 4096;
+pub(super) const PAGE_LINES: usize = 2048;
 /// Large enough for batched verification to pay, small enough to share a page among cores.
 const SIGNATURE_BATCH: usize = 512;
 const LINE_BYTES: u64 = 4 << 20;
@@ -270,8 +270,7 @@ pub(crate) fn pages_of_file(path: &Path) -> Result<impl FnMut() -> Result<Vec<St
             if line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff") {
                 return Err(Error::Config(format!("{} is UTF-16; save it as UTF-8", path.display())));
             }
-            let text = String::from_utf8(std::mem::take(&mut line))
-                .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned());
+            let text = crate::text::lossy(&line);
             match json::without_bom(&text).trim() {
                 "" => bytes = bytes.saturating_sub(text.len()),
                 "[" if lines.is_empty() => {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Mode, Receipt};
 use crate::files;
 use crate::keys::PrivateKey;
-use crate::payment::{Counted, Payment};
+use crate::payment::Payment;
 use crate::record::Record;
 use crate::time::Clock;
 
@@ -52,7 +52,7 @@ impl Transaction<'_> {
         }
         let written = self.append(record.id, record.event, record.at)?;
         if let Some(payment) = moved(&written) {
-            self.save(&payment, before.as_ref().map_or(Counted::No, |payment| payment.counted))?;
+            self.save(&payment, before.as_ref().map(|payment| self.saved(payment)))?;
         }
         Ok(Some(written))
     }

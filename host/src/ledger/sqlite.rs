@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::store::{Find, NEVER, Page, Row, Store, Tag, Total};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{files, text};
 
 const SCHEMA_VERSION: u32 = 1;
 const LOCK_PATIENCE: Duration = Duration::from_secs(20);
@@ -53,7 +53,7 @@ impl Sqlite {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)?;
         connection.busy_timeout(LOCK_PATIENCE)?;
-        connection.set_prepared_statement_cache_capacity(32);
+        connection.set_prepared_statement_cache_capacity(48);
         // `sync` does what `synchronous = FULL` would, once the write lock is free for others.
         connection.execute_batch("PRAGMA synchronous = NORMAL")?;
         let store = Self { connection, path: path.to_owned(), inode, wal: OnceCell::new() };
@@ -178,8 +178,7 @@ impl Store for Sqlite {
         let sql = format!("SELECT seq, line FROM records WHERE seq >= ? AND seq < ? ORDER BY seq {order}");
         let bounds = params![page.seqs.start.min(NEVER), page.seqs.end.min(NEVER)];
         let (mut lines, mut bytes) = (Vec::new(), 0);
-        let read: Read<(u64, String)> =
-            |row| Ok((row.get(0)?, String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?).into_owned()));
+        let read: Read<(u64, String)> = |row| Ok((row.get(0)?, text::lossy(row.get_ref(1)?.as_bytes()?).into_owned()));
         self.each(&sql, bounds, read, &mut |line| {
             bytes += line.1.len();
             lines.push(line);
@@ -188,11 +187,25 @@ impl Store for Sqlite {
         Ok(lines)
     }
 
-    fn put_row(&self, row: &Row) -> Result<()> {
+    fn put_row(&self, row: &Row, before: Option<&Row>) -> Result<()> {
         let Row { id, first_step, steps, state, key, fingerprint, epoch, twin_from_ms, due_ms, seal } = row;
         let values =
             params![id.as_bytes(), first_step, steps, state, key, fingerprint, epoch, twin_from_ms, due_ms, seal];
-        self.run("REPLACE INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        let Some(before) = before else {
+            return self.run("INSERT INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values);
+        };
+        // SQLite rewrites the index of every column that is set, changed or not.
+        let if_changed = |changed: bool, columns| if changed { columns } else { "" };
+        let twins_changed =
+            (fingerprint, epoch, twin_from_ms) != (&before.fingerprint, &before.epoch, &before.twin_from_ms);
+        let sql = [
+            "UPDATE payments SET steps = ?3, state = ?4, seal = ?10",
+            if_changed(*key != before.key, ", key = ?5"),
+            if_changed(twins_changed, ", fingerprint = ?6, epoch = ?7, twin_from_ms = ?8"),
+            if_changed(*due_ms != before.due_ms, ", due_ms = ?9"),
+            " WHERE id = ?1",
+        ];
+        self.run(&sql.concat(), values)
     }
 
     fn find(&self, find: Find, visit: &mut dyn FnMut(Row) -> Result<bool>) -> Result<()> {

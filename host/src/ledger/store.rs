@@ -78,7 +78,8 @@ pub(crate) trait Store: Send {
     fn line(&self, seq: u64) -> Result<Option<String>>;
     fn lines(&self, page: &Page) -> Result<Vec<(u64, String)>>;
 
-    fn put_row(&self, row: &Row) -> Result<()>;
+    /// Adds a row, or changes it from what it was `before`.
+    fn put_row(&self, row: &Row, before: Option<&Row>) -> Result<()>;
     /// Visits rows until `visit` returns false.
     fn find(&self, find: Find, visit: &mut dyn FnMut(Row) -> Result<bool>) -> Result<()>;
     fn count_rows(&self) -> Result<u64>;

@@ -96,17 +96,17 @@ impl<'a> Transaction<'a> {
     pub(crate) fn start(&mut self, id: Uuid, event: Event) -> Result<Payment> {
         let record = self.append(Some(id), event, self.now)?;
         let payment = Payment::begin(&record, self.mode()).ok_or_else(|| no_such_move(&record))?;
-        self.save(&payment, Counted::No).map(|()| payment)
+        self.save(&payment, None).map(|()| payment)
     }
 
     /// Appends a record that moves a payment, which must have been loaded in this transaction.
     pub(crate) fn step(&mut self, payment: &mut Payment, event: Event) -> Result<()> {
         let record = self.append(Some(payment.id), event, self.now)?;
-        let was = payment.counted;
+        let before = self.saved(payment);
         if !payment.apply(&record, self.mode()) {
             return Err(no_such_move(&record));
         }
-        self.save(payment, was)
+        self.save(payment, Some(before))
     }
 
     pub(super) fn append(&mut self, id: Option<Uuid>, event: Event, at: Time) -> Result<Record> {
@@ -120,12 +120,18 @@ impl<'a> Transaction<'a> {
         Ok(record)
     }
 
-    pub(super) fn save(&mut self, payment: &Payment, was: Counted) -> Result<()> {
-        self.bookings.rebook(payment, was);
+    /// What the store holds for a payment that has not changed since it was loaded.
+    pub(super) fn saved(&self, payment: &Payment) -> (Row, Counted) {
+        (self.row(payment), payment.counted)
+    }
+
+    pub(super) fn save(&mut self, payment: &Payment, before: Option<(Row, Counted)>) -> Result<()> {
+        let (row, was) = before.unzip();
+        self.bookings.rebook(payment, was.unwrap_or(Counted::No));
         if self.bookings.is_large() {
             self.write_totals()?;
         }
-        self.ledger.store.put_row(&self.row(payment))
+        self.ledger.store.put_row(&self.row(payment), row.as_ref())
     }
 
     pub(super) fn row(&self, payment: &Payment) -> Row {
@@ -186,6 +192,12 @@ impl<'a> Transaction<'a> {
     pub(crate) fn payment(&mut self, id: Uuid) -> Result<Payment> {
         let payment = self.find_payment(id)?;
         self.current(payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))?)
+    }
+
+    /// Like [`Self::payment`], without reading its records again if nothing has happened to it.
+    pub(crate) fn refresh(&mut self, payment: &Payment) -> Result<Payment> {
+        let unchanged = self.rows(Find::Id(payment.id), 1, |_| true)? == [self.row(payment)];
+        if unchanged { self.current(payment.clone()) } else { self.payment(payment.id) }
     }
 
     /// The latest payment with this decision hash that may have been paid or may yet be. A failure

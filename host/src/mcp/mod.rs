@@ -63,13 +63,13 @@ impl Server {
         if settings.policy.is_none() && !settings.home.has_policy() {
             return Err(Error::Config(NO_POLICY.to_owned()));
         }
-        // A model would take a dry run for a payment, so nothing falls back to one unasked.
-        if settings.rail.is_none() && !settings.has_api_key() {
+        // keeperguard's users expect to pay, and would not notice a dry run.
+        if settings.rail.is_none() && !settings.has_api_key() && settings.caps.is_some() {
             return Err(Error::Config(
                 "set KEEPERHUB_API_KEY to pay, or SPENDGATE_RAIL=dry-run to rehearse".to_owned(),
             ));
         }
-        settings.rail.get_or_insert(RailName::KeeperHub);
+        settings.rail = settings.rail.or(settings.has_api_key().then_some(RailName::KeeperHub));
         let (agent, named_chain) =
             (settings.agent.clone().unwrap_or_else(|| "mcp-client".to_owned()), settings.chain_id);
         let gate = Gate::open(settings)?;
