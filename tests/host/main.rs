@@ -23,3 +23,4 @@ mod races;
 mod recorded_answers;
 mod replay;
 mod sandbox;
+mod streams;
