@@ -35,7 +35,10 @@ fn a_pinned_home_refuses_another_policy() {
 #[test]
 fn a_pinned_home_keeps_the_ledger_that_it_first_used() {
     let site = staffed();
+    // Neither a check nor a refused run is a first use.
     site.run(&["doctor"]).exits(0);
+    site.write("torn.jsonl", "{");
+    refused(site.run(&ask("pay", SMALL, &["--log", "torn.jsonl"])), "log_unusable");
     let id = id_of(&site.run(&ask("pay", SMALL, &["--log", "first.db"])).exits(0));
     site.run(&ask("pay", SMALL, &["--log", "fresh.db"])).exits(2).says("pinned");
     site.run(&["doctor", "--log", "fresh.db"]).exits(4).says("pinned");

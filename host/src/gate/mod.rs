@@ -167,9 +167,6 @@ impl Gate {
             None => (location.clone(), home.dir()),
         };
         let ledger = Ledger::open(&stored, dir, key.clone(), settings.clock.clone(), is_new)?;
-        if spends && is_new {
-            home.remember_ledger(&location)?;
-        }
         let owners = ledger.owners.clone();
         let core = Mutex::new(Core { ledger, policies });
         let gate = Self(Arc::new(Shared {
@@ -185,6 +182,9 @@ impl Gate {
         }));
         if is_checked {
             gate.import_predecessor()?;
+        }
+        if spends && is_new {
+            gate.settings().home.remember_ledger(gate.location())?;
         }
         Ok(gate)
     }
