@@ -96,7 +96,7 @@ export async function damaged_or_foreign_bundle_is_refused(files) {
     await withManifest(bytes, { expiresAt: 'soon' }),
   ];
   for (const [index, one] of damaged.entries()) assert.equal(await refusal(one, trust), 'bundle_malformed', `${index}`);
-  assert.equal(await refusal(await withManifest(bytes, { wit: '0.2.0' }), trust), 'bundle_incompatible');
+  assert.equal(await refusal(await withManifest(bytes, { wit: '0.2.0', later: true }), trust), 'bundle_incompatible');
   assert.equal(await refusal(new ArrayBuffer((96 << 20) + 1), trust), 'bundle_oversized');
 }
 

@@ -3,6 +3,7 @@ import { Policy, idempotencyKey } from 'spendgate';
 
 import { conform } from './compare.js';
 import { TRANSFER_CALL, USDC, pay } from './examples.js';
+import { reasonsByHour } from './office-hours.js';
 
 const load = async (files, name) => Policy.fromBundle(await files.bytes(`${name}.bundle`), { keys: [files.keys.first] });
 
@@ -46,4 +47,21 @@ export async function rule_that_traps_exits_or_passes_a_limit_is_a_fault(files) 
   const policy = await load(files, 'probing');
   const faults = [[13n, /`probe` failed: .*unreachable/i], [14n, /wasi:cli\/exit/], [15n, /over 256 questions/], [16n, /over 524288 bytes/]];
   for (const [amount, cause] of faults) assertFault(policy, pay(amount), cause);
+}
+
+/** Chromium starts a module of this size only in a worker. */
+function inWorker(given) {
+  const source = `onmessage = async ({ data }) => {
+    const { reasonsByHour } = await import('${new URL('office-hours.js', import.meta.url)}');
+    postMessage(await reasonsByHour(data).catch(String));
+  }`;
+  const worker = new globalThis.Worker(URL.createObjectURL(new Blob([source], { type: 'text/javascript' })));
+  worker.postMessage(given);
+  return new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data))).finally(() => worker.terminate());
+}
+
+export async function rule_written_in_javascript_runs(files) {
+  const given = { bytes: await files.bytes('office.bundle'), key: files.keys.first, hours: [7, 8, 17, 18] };
+  const reasons = await (globalThis.document ? inWorker : reasonsByHour)(given);
+  assert.deepEqual(reasons, [['outside-office-hours'], [], [], ['outside-office-hours']]);
 }

@@ -65,12 +65,12 @@ function readEnvelope(bytes) {
 function readManifest(payload) {
   const given = JSON.parse(UTF8.decode(payload));
   const { v, wit, name, version, files, expiresAt = null, gate = null } = given;
-  const unknown = Object.keys(given).find((field) => !MANIFEST_FIELDS.includes(field));
-  if (unknown !== undefined) throw malformed(`its manifest has the unknown field \`${unknown}\``);
   if (v !== 1 || !/^0\.1\.[^.]*$/.test(wit)) {
     const found = clipped(`format ${v} for WIT version ${wit}`);
     throw new BundleError('bundle_incompatible', `the bundle is in ${found}; this release reads format 1 and WIT version 0.1.0`);
   }
+  const unknown = Object.keys(given).find((field) => !MANIFEST_FIELDS.includes(field));
+  if (unknown !== undefined) throw malformed(`its manifest has the unknown field \`${unknown}\``);
   checkName(name);
   if (!Number.isSafeInteger(version) || version < 0 || !isPlain(files)) throw malformed('its manifest lacks a version or its files');
   // `Date` would read a time with no offset in this machine's zone.

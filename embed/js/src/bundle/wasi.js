@@ -1,9 +1,10 @@
 // WASI 0.2 with nothing behind it, for modules whose toolchains insist on importing it.
 //
-// There are no files, sockets, arguments or variables. Output is discarded, the clocks stand at zero and "random"
-// bytes repeat. Any other import traps when it is called.
+// There are no files, sockets, arguments or variables. Output is discarded, the clocks stand at zero and every
+// "random" byte is the same. Any other import traps when it is called.
 
 const MOST_RANDOM_BYTES = 4096n;
+const RANDOM_BYTE = 0x2a;
 const nothing = () => undefined;
 const none = () => [];
 
@@ -30,33 +31,32 @@ class OutputStream {
   subscribe = () => new Pollable();
 }
 
-/** @returns {Record<string, Record<string, unknown>>} */
-function provided() {
-  let drawn = 0;
-  /** @param {bigint} count */
-  const random = (count) => {
-    if (count > MOST_RANDOM_BYTES) throw new Error(`a module may take ${MOST_RANDOM_BYTES} random bytes at a time`);
-    return Uint8Array.from({ length: Number(count) }, () => (drawn++ % 251) + 1);
-  };
-  const randomU64 = () => new DataView(random(8n).buffer).getBigUint64(0);
-  return {
-    'wasi:cli/environment': { getEnvironment: none, getArguments: none, initialCwd: nothing },
-    'wasi:cli/stdin': { getStdin: () => new InputStream() },
-    'wasi:cli/stdout': { getStdout: () => new OutputStream() },
-    'wasi:cli/stderr': { getStderr: () => new OutputStream() },
-    'wasi:cli/terminal-stdin': { getTerminalStdin: nothing },
-    'wasi:cli/terminal-stdout': { getTerminalStdout: nothing },
-    'wasi:cli/terminal-stderr': { getTerminalStderr: nothing },
-    'wasi:clocks/monotonic-clock': { now: () => 0n, resolution: () => 1n },
-    'wasi:clocks/wall-clock': { now: () => ({ seconds: 0n, nanoseconds: 0 }), resolution: () => ({ seconds: 1n, nanoseconds: 0 }) },
-    'wasi:filesystem/preopens': { getDirectories: none },
-    'wasi:io/poll': { Pollable },
-    'wasi:io/streams': { InputStream, OutputStream },
-    'wasi:random/insecure': { getInsecureRandomBytes: random, getInsecureRandomU64: randomU64 },
-    'wasi:random/insecure-seed': { insecureSeed: () => [0n, 0n] },
-    'wasi:random/random': { getRandomBytes: random, getRandomU64: randomU64 },
-  };
+/** @param {bigint} count */
+function random(count) {
+  if (count > MOST_RANDOM_BYTES) throw new Error(`a module may take ${MOST_RANDOM_BYTES} random bytes at a time`);
+  return new Uint8Array(Number(count)).fill(RANDOM_BYTE);
 }
+
+const randomU64 = () => new DataView(random(8n).buffer).getBigUint64(0);
+
+/** @type {Record<string, Record<string, unknown>>} */
+const PROVIDED = {
+  'wasi:cli/environment': { getEnvironment: none, getArguments: none, initialCwd: nothing },
+  'wasi:cli/stdin': { getStdin: () => new InputStream() },
+  'wasi:cli/stdout': { getStdout: () => new OutputStream() },
+  'wasi:cli/stderr': { getStderr: () => new OutputStream() },
+  'wasi:cli/terminal-stdin': { getTerminalStdin: nothing },
+  'wasi:cli/terminal-stdout': { getTerminalStdout: nothing },
+  'wasi:cli/terminal-stderr': { getTerminalStderr: nothing },
+  'wasi:clocks/monotonic-clock': { now: () => 0n, resolution: () => 1n },
+  'wasi:clocks/wall-clock': { now: () => ({ seconds: 0n, nanoseconds: 0 }), resolution: () => ({ seconds: 1n, nanoseconds: 0 }) },
+  'wasi:filesystem/preopens': { getDirectories: none },
+  'wasi:io/poll': { Pollable },
+  'wasi:io/streams': { InputStream, OutputStream },
+  'wasi:random/insecure': { getInsecureRandomBytes: random, getInsecureRandomU64: randomU64 },
+  'wasi:random/insecure-seed': { insecureSeed: () => [0n, 0n] },
+  'wasi:random/random': { getRandomBytes: random, getRandomU64: randomU64 },
+};
 
 /** Serves as a function and as a resource's class. @param {string} name */
 const trap = (name) =>
@@ -64,12 +64,11 @@ const trap = (name) =>
     throw new Error(`it called ${name}, which no module may use`);
   };
 
-/** The imports of one instance, by interface and name. */
+/** Every import, by interface and name. */
 export function emptyImports() {
-  const interfaces = provided();
   /** @param {string} path */
   const withTraps = (path) => {
-    const own = Object.assign(Object.create(null), Object.hasOwn(interfaces, path) && interfaces[path]);
+    const own = Object.assign(Object.create(null), Object.hasOwn(PROVIDED, path) && PROVIDED[path]);
     return new Proxy(own, { get: (_, name) => own[name] ?? trap(`${path}#${String(name)}`) });
   };
   return new Proxy({}, { get: (_, path) => withTraps(String(path)) });
