@@ -6,6 +6,20 @@
     (export "subscribe-duration" (func (param "when" u64) (result u32)))))
   (import "wasi:random/random@0.2.0" (instance $random (export "get-random-u64" (func (result u64)))))
 
+  (import "wasi:io/error@0.2.0" (instance $errors (export "error" (type (sub resource)))))
+  (alias export $errors "error" (type $error))
+  (import "wasi:io/streams@0.2.0" (instance $streams
+    (export "error" (type $used (eq $error)))
+    (export "output-stream" (type $stream (sub resource)))
+    (type $failure (variant (case "last-operation-failed" (own $used)) (case "closed")))
+    (export "stream-error" (type $stream-error (eq $failure)))
+    (export "[method]output-stream.check-write"
+      (func (param "self" (borrow $stream)) (result (result u64 (error $stream-error)))))))
+  (alias export $streams "output-stream" (type $stream))
+  (import "wasi:cli/stdout@0.2.0" (instance $stdout
+    (export "output-stream" (type $used (eq $stream)))
+    (export "get-stdout" (func (result (own $used))))))
+
   (type $uint256 (tuple u64 u64 u64 u64))
   (type $address (tuple u32 u64 u64))
   (type $class (enum "value-transfer" "allowance" "trade" "external-payment"))
@@ -33,11 +47,17 @@
     (field "figures" (option $figures))))
   (type $problem (record (field "path" string) (field "message" string)))
 
+  (core module $heap (memory (export "memory") 32))
+  (core instance $heap (instantiate $heap))
+  (alias core export $heap "memory" (core memory $memory))
+
   (core module $probe
+    (import "" "memory" (memory 32))
+    (import "" "stdout" (func $stdout (result i32)))
+    (import "" "check-write" (func $check-write (param i32 i32)))
     (import "" "now" (func $now (result i64)))
     (import "" "sleep" (func $sleep (param i64) (result i32)))
     (import "" "random" (func $random (result i64)))
-    (memory (export "memory") 32)
     (data (i32.const 16) "probe")
     (global $served (mut i32) (i32.const 0))
     (global $free (mut i32) (i32.const 0x100000))
@@ -70,6 +90,7 @@
         (local.set $left (i32.const 10001))
         (loop $ask (drop (call $now)) (br_if $ask (local.tee $left (i32.sub (local.get $left) (i32.const 1)))))))
       (if (call $is (local.get $action) (i64.const 6)) (then (drop (call $sleep (i64.const 1)))))
+      (call $check-write (call $stdout) (i32.const 512))
       (i32.store (i32.const 256) (i32.const 16))
       (i32.store (i32.const 260) (i32.const 5))
       (i32.store (i32.const 264) (i32.or (call $is (local.get $action) (i64.const 7)) (call $is (local.get $action) (i64.const 8))))
@@ -84,9 +105,11 @@
   (core func $now (canon lower (func $clock "now")))
   (core func $sleep (canon lower (func $clock "subscribe-duration")))
   (core func $random (canon lower (func $random "get-random-u64")))
+  (core func $stdout (canon lower (func $stdout "get-stdout")))
+  (core func $check-write (canon lower (func $streams "[method]output-stream.check-write") (memory $memory)))
   (core instance $i (instantiate $probe (with "" (instance
+    (export "memory" (memory $memory)) (export "stdout" (func $stdout)) (export "check-write" (func $check-write))
     (export "now" (func $now)) (export "sleep" (func $sleep)) (export "random" (func $random))))))
-  (alias core export $i "memory" (core memory $memory))
   (alias core export $i "realloc" (core func $realloc))
   (func $configure (param "settings" string) (result (list $problem))
     (canon lift (core func $i "configure") (memory $memory) (realloc $realloc)))

@@ -135,8 +135,10 @@ def test_unusable_module_is_refused_at_loading(operator, probed, files, message)
         Policy.from_bundle(operator.forge(probed, files), operator.keys)
 
 
-def test_threads_sharing_policies_each_get_their_own_answers(operator, probed, custom):
+def test_threads_sharing_policies_each_get_their_own_answers(operator, probed, custom, monkeypatch):
     shared = [(Policy(), 3000), *((Policy.from_bundle(each, operator.keys), 40) for each in (probed, custom))]
+
+    monkeypatch.setattr(_sandbox, "new_store", lambda _: pytest.fail("a policy was configured again"))
 
     def ask(thread):
         policy, count = shared[thread % 3]
