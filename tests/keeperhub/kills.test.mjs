@@ -32,10 +32,20 @@ const sample = FAULTS.toSorted((a, b) => draw(a.name) - draw(b.name)).map((fault
   delay: DELAYS_SECONDS[Math.floor(turn / STEPS.length) % DELAYS_SECONDS.length],
 }));
 
-/** @type {(site: Site, step: (typeof STEPS)[number]) => Promise<boolean>} Whether the step was reached. */
-async function payAndDie(site, step) {
+/** @type {(which: (typeof matrix)[number]) => boolean} Whether the payment may wait for ever, short of the step. */
+function stalls({ fault: { name }, step }) {
+  if (!step) return /hang|crash|stuck|dropped|unknown-hash/.test(name);
+  if (name === 'simulate-hang') return step.kind !== 'simulate';
+  if (name === 'hang-before-send' && ['executing', 'sent'].includes(step.step)) return true;
+  return /^(hang|crash)/.test(name) && step.kind === 'status';
+}
+
+/** @type {(site: Site, which: (typeof matrix)[number]) => Promise<boolean>} Whether the step was reached. */
+async function payAndDie(site, which) {
+  const { step } = which;
   const pause = step && site.standIn.pause(step.kind, step.step);
-  const agent = await site.agent();
+  // Long enough to reach the step on a busy machine, and under the 30 seconds that one 429 asks for.
+  const agent = await site.agent(stalls(which) ? {} : { SPENDGATE_WAIT_SECONDS: '29' });
   const answered = agent.transfer().then(() => false);
   const reached = await (pause ? Promise.race([pause.reached.then(() => true), answered]) : answered);
   await agent.kill();
@@ -48,8 +58,8 @@ const tally = { cases: 0, killedInFlight: 0, settled: 0, unknown: 0, unpaid: 0 }
 after(() => console.log(`kill matrix, seed ${SEED}: ${JSON.stringify(tally)}`));
 
 /** @type {(site: Site, which: (typeof matrix)[number]) => Promise<void>} */
-async function check(site, { fault, step, delay }) {
-  const { standIn } = site;
+async function check(site, which) {
+  const [{ standIn }, { fault, delay }] = [site, which];
   // What the service pays twice for one request, no client can know of.
   const moved = async () => {
     const balance = await standIn.balanceOf(site.payee);
@@ -58,7 +68,7 @@ async function check(site, { fault, step, delay }) {
     return balance > 0n;
   };
   standIn.queueFault(fault.name);
-  if (await payAndDie(site, step)) tally.killedInFlight += 1;
+  if (await payAndDie(site, which)) tally.killedInFlight += 1;
   if (await moved()) assert.equal(await site.counted(), '0.01', 'moved and not counted after the kill');
 
   await site.pass(delay);
