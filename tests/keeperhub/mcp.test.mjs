@@ -58,7 +58,8 @@ for (const revision of [undefined, '2026-07-28']) {
     assert.deepEqual([again.phase, again.deduplicated, again.transactionHash], ['replayed', true, first.transactionHash]);
     assert.match(again.detail, /^replayed ledger seq \d+$/);
     assert.equal((await agent.transfer({ amount: '1' })).error, 'policy_violation');
-    assert.equal((await agent.call('check_policy')).spentLast24hWei, '10000000000000000');
+    const check = await agent.call('check_policy', { recipientAddress: site.payee, amount: '0.01' });
+    assert.deepEqual([check.allowed, check.spentLast24hWei], [true, '10000000000000000']);
     assert.equal((await agent.call('audit_log')).chain.ok, true);
     assert.equal(await site.paid(), '0.01');
   });
