@@ -3,18 +3,16 @@
 //! The JSON forms here are pi-crypto-gate's proposal and keeperguard's decision.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use alloy_primitives::Address;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::action::Amount;
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::facts::{Answer, Facts, Measure, Question, Scope};
-use crate::json::{self, Digest};
+use crate::json::{self, Digest, Members};
 use crate::module::Policy;
 use crate::request::{AmountStyle, Payload, Purpose, Request};
 use crate::text::clipped;
@@ -80,30 +78,6 @@ impl Spent {
             Some([(token, _), _]) => Err(format!("{} is listed twice", crate::action::asset_key(*token))),
             None => Ok(Self(spent)),
         }
-    }
-}
-
-/// An object's members in order, repeated ones included.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }
 

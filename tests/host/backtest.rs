@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use spendgate::{Address, Gate, Grant, Policy, PrivateKey, Purpose, Replay, Request, State, Time};
 
 use crate::accounting::{End, Scripted};
-use crate::publisher::{OTHER_PAYEE, PAYEE, Publisher, caps, payee_cap, with};
+use crate::asking::{PAYEE, STRANGER};
+use crate::publisher::{Publisher, caps, payee_cap, with};
 use crate::site::Dial;
 
 const DAY: u64 = 86_400;
@@ -46,7 +47,7 @@ fn spend_evolves_as_it_would_have_under_the_candidate() {
 fn candidate_rule_sees_spend_that_no_policy_asked_about() {
     let site = Publisher::new();
     site.publish(1, &caps(100, 1000), &[]);
-    for (to, wei) in [(PAYEE, 60), (OTHER_PAYEE, 61), (PAYEE, 50), (PAYEE, 40)] {
+    for (to, wei) in [(PAYEE, 60), (STRANGER, 61), (PAYEE, 50), (PAYEE, 40)] {
         site.propose(to, wei, "once").exits(0);
     }
     let weekly = json!({ "rules": { "payee-cap": { "maxBaseUnits": "100" } } });

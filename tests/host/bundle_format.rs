@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use spendgate::Digest;
 
-use crate::publisher::{MANIFEST, PAYEE, Publisher, caps, payee_cap, with};
+use crate::asking::PAYEE;
+use crate::publisher::{MANIFEST, Publisher, caps, payee_cap, with};
 use crate::site::{Run, Site, repo};
 
 fn tool(site: &Site, program: &str, args: &[&str]) -> Run {
@@ -114,4 +115,8 @@ fn build_refuses_what_could_not_be_enforced() {
     site.try_build("b.tar", 1, &caps(10, 100), &["--module", &payee_cap()]).exits(2).says("cannot be used");
     site.try_build("b.tar", 1, &with_rule(), &[]).exits(2).says("no rule module has this name");
     site.try_build("b.tar", 0, &caps(10, 100), &[]).exits(2).says("1 or more");
+
+    site.write("twice.json", r#"{"rules": {"payee-cap": {"maxBaseUnits": "1"}, "payee-cap": {"maxBaseUnits": "9"}}}"#);
+    let args = ["--name", "ops", "--version", "1", "--out", "b.tar", "--rule", &payee_cap()];
+    site.run(&[&["bundle", "build", "--policy", "twice.json"][..], &args].concat()).exits(2).says("given twice");
 }

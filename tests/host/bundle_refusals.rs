@@ -9,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use spendgate::{BUNDLE_BYTES, Gate, Purpose, Request, Time};
 
-use crate::publisher::{PAYEE, Publisher, caps, payee_cap, test_module, with};
+use crate::asking::PAYEE;
+use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
 use crate::site::{Dial, Site};
 
 fn strict() -> Value {

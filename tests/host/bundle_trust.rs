@@ -4,7 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::publisher::{PAYEE, Publisher, caps};
+use crate::asking::PAYEE;
+use crate::publisher::{Publisher, caps};
 use crate::site::Site;
 
 #[test]

@@ -3,10 +3,9 @@
 use serde_json::json;
 use spendgate::{Address, Gate, Purpose, Request, Time, Verdict};
 
-use crate::publisher::{OTHER_PAYEE, PAYEE, Publisher, caps, payee_cap, test_module, with};
+use crate::asking::{PAYEE, STRANGER, USDC};
+use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
 use crate::site::Dial;
-
-const USDC: &str = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913";
 
 fn transfer(to: &str, amount: &str, epoch: &str) -> Request {
     Request::transfer(8453, to, amount).because(Purpose::new("test", None, Some(epoch)))
@@ -20,7 +19,7 @@ fn payee_cap_blocks_one_payee_for_a_week() {
     site.propose(PAYEE, 70, "first").exits(0);
     site.propose(PAYEE, 31, "second").exits(3).says("payee-cap-exceeded").says("30 more base units");
     site.propose(PAYEE, 30, "third").exits(0);
-    site.propose(OTHER_PAYEE, 100, "first").exits(0);
+    site.propose(STRANGER, 100, "first").exits(0);
 
     let dial = Dial::at(Time::now().plus_seconds(6 * 86_400));
     let gate = Gate::open(site.settings(&dial)).unwrap();

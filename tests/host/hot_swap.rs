@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use serde_json::{Value, json};
-use spendgate::{Bundle, Contents, Module, PrivateKey};
+use spendgate::{Bundle, Contents, Gate, Module, PrivateKey, Purpose, Request, Settings, State};
 
-use crate::publisher::{OTHER_PAYEE, PAYEE, Publisher, caps, payee_cap, test_module, with};
+use crate::accounting::{End, Scripted};
+use crate::asking::{PAYEE, STRANGER};
+use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
 
 #[test]
 fn server_under_load_takes_100_swaps() {
@@ -85,7 +87,7 @@ fn new_window_sees_old_spend() {
     let weekly = json!({ "rules": { "payee-cap": { "maxBaseUnits": "100" } } });
     site.publish(2, &with(caps(60, 1000), weekly), &["--rule", &payee_cap()]);
     site.propose(PAYEE, 41, "after").exits(3).says("payee-cap-exceeded");
-    site.propose(OTHER_PAYEE, 41, "after").exits(0);
+    site.propose(STRANGER, 41, "after").exits(0);
 }
 
 #[test]
@@ -116,13 +118,9 @@ fn held_payment_is_judged_by_the_bundle_in_force_when_executed() {
 
 #[tokio::test]
 async fn open_payment_survives_a_swap_and_keeps_counting() {
-    use spendgate::{Gate, Purpose, Request, Settings, State};
-
-    use crate::accounting::{End, Scripted};
-
     let site = Publisher::new();
     site.publish(1, &caps(60, 100), &[]);
-    let rail = std::sync::Arc::new(Scripted(End::Unknown.into()));
+    let rail = Arc::new(Scripted(End::Unknown.into()));
     let gate = Gate::with_rail(Settings::of_home(&site.home).unwrap(), rail.clone()).unwrap();
     let request = |wei, epoch| Request::transfer(8453, PAYEE, wei).because(Purpose::new("test", None, Some(epoch)));
     let open = gate.pay(&request("60", "rent")).await.unwrap().payment;

@@ -9,10 +9,9 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::asking::PAYEE;
 use crate::site::{Run, Site, repo};
 
-pub const PAYEE: &str = "0x1111111111111111111111111111111111111111";
-pub const OTHER_PAYEE: &str = "0x2222222222222222222222222222222222222222";
 pub const MANIFEST: &str = "manifest.dsse.json";
 
 pub struct Publisher(Site);

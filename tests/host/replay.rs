@@ -5,7 +5,8 @@ use std::fs;
 use serde_json::{Value, json};
 use spendgate::{Digest, PrivateKey};
 
-use crate::publisher::{PAYEE, Publisher, caps, payee_cap, with};
+use crate::asking::PAYEE;
+use crate::publisher::{Publisher, caps, payee_cap, with};
 use crate::site::{Run, Site};
 
 /// Decisions under a plain policy and two bundles: allowed, blocked, blocked by a rule, and approved.

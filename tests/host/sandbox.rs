@@ -6,7 +6,8 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::publisher::{PAYEE, Publisher, caps, test_module, with};
+use crate::asking::PAYEE;
+use crate::publisher::{Publisher, caps, test_module, with};
 
 const TRIGGER: u64 = 13;
 

@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
         }
         match difference(policy, id, &recorded)? {
             Some(cause) => flaw("verdict_mismatch", cause),
-            None if expired => flaw("verdict_mismatch", "was not blocked, though its bundle had expired".to_owned()),
+            None if expired => flaw("verdict_mismatch", "was judged, though its bundle had expired".to_owned()),
             None if !is_approved(policy, id, &recorded, grants) => {
                 flaw("approval_mismatch", "claims approvals for which the log has no valid grants".to_owned())
             }

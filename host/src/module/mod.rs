@@ -21,7 +21,7 @@ use crate::bundle::Bundle;
 use crate::decision::{Check, Decision, Proposal, Verdict};
 use crate::error::{Error, Result};
 use crate::facts::{Facts, Question};
-use crate::json::{self, Digest};
+use crate::json::{self, Digest, Members};
 use crate::request::Request;
 
 /// The reason given when a module traps, passes a limit or breaks the contract.
@@ -128,7 +128,7 @@ impl Policy {
         #[derive(Deserialize)]
         struct Sections<'a> {
             #[serde(borrow)]
-            rules: Option<BTreeMap<String, &'a RawValue>>,
+            rules: Option<Members<'a>>,
         }
         let bundle = bundle.into();
         let contents = bundle.contents();
@@ -138,8 +138,13 @@ impl Policy {
         let terms = Terms::read(&terms.map_err(unusable(EVALUATOR))?)?;
 
         let sections = serde_json::from_str::<Sections>(json::without_bom(&contents.policy));
-        let mut settings =
-            sections.map_err(|error| Error::Policy(vec![format!("rules: {error}")]))?.rules.unwrap_or_default();
+        let sections = sections.map_err(|error| Error::Policy(vec![format!("rules: {error}")]))?;
+        let mut settings = BTreeMap::new();
+        for (name, given) in sections.rules.unwrap_or_default().0 {
+            if settings.insert(name.clone(), given).is_some() {
+                return Err(Error::Policy(vec![format!("rules.{name}: it is given twice; keep one")]));
+            }
+        }
         let mut rules = Vec::new();
         for (name, module) in &contents.rules {
             let settings = settings.remove(name).map_or("{}", RawValue::get).to_owned();
