@@ -151,6 +151,17 @@ test('it exits before speaking protocol unless it can pay under a policy', async
   }
 });
 
+test('with a policy and no key, each result says that it is a dry run', async (t) => {
+  const site = await open(t, { policy: POLICY, env: { KEEPERHUB_API_KEY: undefined } });
+  const agent = await site.agent();
+  for (const { dryRun, note } of [await agent.transfer(), await agent.transfer()]) {
+    assert.equal(dryRun, true);
+    assert.match(note, /no money/);
+  }
+  assert.equal((await site.run(['mcp'], { SPENDGATE_RAIL: 'keeperhub' })).code, 2);
+  assert.deepEqual(site.standIn.requests, []);
+});
+
 test('a held payment is paid by repeating the call once it is approved', async (t) => {
   const site = await open(t, { policy: { ...POLICY, requireApprovalOverWei: '0.005eth' } });
   const agent = await site.agent();
