@@ -115,7 +115,7 @@ pub enum Event {
     /// The payment was judged again on its way to execution, spending any grants named.
     Rechecked(Box<Decision>),
     /// A grant was lodged.
-    Approved { action_hash: Digest, proposal: Box<Proposal>, detail: Box<Grant> },
+    Approved { action_hash: Digest, proposal: Box<Proposal>, grant: Box<Grant> },
     /// An operator turned the payment down.
     Rejected { detail: String },
     /// The hold or reservation ran out.

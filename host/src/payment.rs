@@ -249,7 +249,7 @@ impl Payment {
                 self.decision = Some(Decision::clone(decision));
             }
             Event::Imported(old) => (self.since, self.receipt) = (old.made_at, old.receipt.clone()),
-            Event::Approved { detail: grant, .. } => {
+            Event::Approved { grant, .. } => {
                 self.expires_at = self.expires_at.max(Some(grant.expires_at));
                 self.grants.push(Grant::clone(grant));
             }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, MapAccess};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_json::de::StrRead;
 use uuid::Uuid;
 
@@ -85,9 +85,13 @@ impl Record {
             set("gate", json::value(key.public()));
             set("mode", json::value(mode));
         }
+        // These repeat what the event holds, under the names that the predecessors' users look for.
         if let Event::Proposed(decision) = &self.event {
             set("decisionId", json::value(self.id));
             set("idempotencyKey", json::value(decision.idempotency_key()));
+        }
+        if let Event::Approved { grant, .. } = &self.event {
+            set("detail", json!({ "approver": grant.approver, "expiresAt": grant.expires_at, "signed": true }));
         }
         let mut line = json::canonical(body);
         self.hash = Digest::of(&line);
@@ -140,13 +144,22 @@ impl<'de> MapAccess<'de> for Tagged<'_, 'de> {
 /// Whether the line, less `hash` and `sig`, has this hash. A line that another tool has
 /// reformatted is made canonical again first.
 pub(crate) fn is_intact(line: &str, hash: Digest) -> bool {
-    let as_written = line.split_at_checked(line.len().saturating_sub(SEAL_BYTES)).is_some_and(|(body, seal)| {
-        seal.starts_with(r#","hash":""#) && Digest::of_parts(&[body.as_bytes(), b"}"]) == hash
-    });
+    let split = line.split_at_checked(line.len().saturating_sub(SEAL_BYTES));
+    let as_written =
+        split.is_some_and(|(body, seal)| is_seal(seal) && Digest::of_parts(&[body.as_bytes(), b"}"]) == hash);
     as_written
         || serde_json::from_str::<serde_json::Map<_, _>>(line).is_ok_and(|mut members| {
             members.remove("hash");
             members.remove("sig");
             Digest::of(json::canonical(members.into())) == hash
         })
+}
+
+/// Whether the end of a line is `hash` and `sig` and nothing else. No hash covers these bytes, so
+/// another member hidden among them would be believed.
+fn is_seal(seal: &str) -> bool {
+    let values =
+        seal.strip_prefix(r#","hash":""#).and_then(|rest| rest.strip_suffix(r#""}"#)?.split_once(r#"","sig":""#));
+    let is_plain = |value: &str| value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+    values.is_some_and(|(hash, signature)| is_plain(hash) && is_plain(signature))
 }

@@ -219,6 +219,45 @@ fn an_edited_payment_never_executes() {
 }
 
 #[test]
+fn a_member_hidden_where_the_signature_was_approves_nothing() {
+    let site = staffed();
+    let id = held(&site, "1");
+    ["a", "b"].iter().for_each(|epoch| drop(pay(&site, epoch).exits(0)));
+    let (log, first) = (export(&site), records(&site, &[]).remove(0));
+    let approver = fs::read_to_string(site.home.join("approver.pub")).unwrap();
+    let signature = format!(r#","sig":{}"#, first["sig"]);
+    let forged = format!("{:1$}", format!(r#","approvedBy":["{}"]"#, approver.trim()), signature.len());
+    let line = log.lines().next().unwrap().replace(&signature, &forged);
+    Connection::open(ledger(&site)).unwrap().execute("UPDATE records SET line = ? WHERE seq = 0", [line]).unwrap();
+    let at: spendgate::Time = first["at"].as_str().unwrap().parse().unwrap();
+    edit(&site, &format!("UPDATE payments SET state = 'reserved', twin_from_ms = {} WHERE first_step = 0", at.ms()));
+    site.run(&["execute", &id]).exits(4).says("record 0 was altered");
+}
+
+#[test]
+fn an_older_copy_of_a_payments_row_does_not_spend_its_grant_again() {
+    let site = staffed();
+    let id = held(&site, "1");
+    site.run(&["approve", &id]).exits(0);
+    Connection::open(ledger(&site)).unwrap().execute("CREATE TABLE older AS SELECT * FROM payments", []).unwrap();
+    site.run(&["execute", &id]).exits(0);
+    edit(&site, "REPLACE INTO payments SELECT * FROM older");
+    assert_eq!(site.run(&["execute", &id, "--json"]).exits(4).json()["error"], "ledger_damaged");
+    assert_eq!(records(&site, &["--event", "executed"]).len(), 1);
+}
+
+#[test]
+fn the_checkpoint_never_changes_size() {
+    let site = staffed();
+    site.run(&["freeze"]).exits(0);
+    site.run(&["unfreeze"]).exits(0);
+    let size = || fs::metadata(checkpoint(&site)).unwrap().len();
+    let before = size();
+    (0..5).for_each(|epoch| drop(pay(&site, &epoch.to_string()).exits(0)));
+    assert_eq!(size(), before);
+}
+
+#[test]
 fn edited_state_stops_the_payment_that_uses_it() {
     for sql in ["UPDATE totals SET sum = x'01'", "DELETE FROM totals", "UPDATE standing SET json = json || ' '"] {
         let site = having_paid(&["a"]);

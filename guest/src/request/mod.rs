@@ -58,7 +58,7 @@ fn read_action(policy: &Policy, request: &Request, fields: &Fields) -> Result<Ac
         class: *class,
         chain_id: *chain_id,
         asset: caps.asset.clone(),
-        counterparty: spender.unwrap_or(to.address),
+        counterparty: spender.filter(|_| *class == Class::Allowance).unwrap_or(to.address),
         amount: to_words(amount),
     };
     Ok(Action {
@@ -99,7 +99,7 @@ fn faults(request: &Request, fields: &Fields) -> Vec<Check> {
     note("invalid-recipient", recipient_fault(fields, shape));
     note("invalid-amount", amount_fault(request, fields, shape));
     note("invalid-chain", fields.chain_id.as_ref().err().cloned());
-    note("invalid-spender", spender_fault(fields, shape));
+    note("invalid-spender", spender_fault(request, fields, shape));
     note("invalid-token", token_fault(request, fields, shape));
     note("invalid-action", fields.class.as_ref().err().cloned());
     note("invalid-calldata", fields.input.as_ref().err().cloned());
@@ -130,7 +130,7 @@ fn amount_fault(request: &Request, fields: &Fields, shape: Shape) -> Option<Stri
     }
 }
 
-fn spender_fault(fields: &Fields, shape: Shape) -> Option<String> {
+fn spender_fault(request: &Request, fields: &Fields, shape: Shape) -> Option<String> {
     match (&fields.spender, shape) {
         (Err(fault), _) => Some(fault.clone()),
         (Ok(None), Shape::Allowance) => {
@@ -139,7 +139,8 @@ fn spender_fault(fields: &Fields, shape: Shape) -> Option<String> {
         (Ok(Some(spender)), Shape::Allowance) if spender.address == address::ZERO => {
             Some("the zero address cannot be a spender; give the address that may take the tokens".to_owned())
         }
-        (Ok(Some(spender)), Shape::Payment) => Some(format!(
+        // With no class named, an allowance may have been meant. With one, the spender is only a label.
+        (Ok(Some(spender)), Shape::Payment) if request.class.is_none() => Some(format!(
             "spender {} is given, but only an allowance has one; leave it out, or set the action to `allowance`",
             spender.checksummed()
         )),

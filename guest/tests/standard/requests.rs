@@ -44,6 +44,12 @@ fn each_fault_is_refused_by_name_with_its_cause() {
 }
 
 #[test]
+fn a_spender_on_a_named_payment_is_not_who_is_paid() {
+    let action = reading(&policy(json!({})), &request(json!({"action": "trade", "spender": BOB.to_string()}))).action;
+    assert_eq!(action.effects.iter().map(|effect| to_address(effect.counterparty)).collect::<Vec<_>>(), [ALICE]);
+}
+
+#[test]
 fn spaces_and_one_letter_case_are_harmless() {
     let fields = json!({"to": format!(" {} ", ALICE.to_string().to_uppercase()), "chainId": " 8453 "});
     let action = reading(&policy(json!({})), &request(fields)).action;

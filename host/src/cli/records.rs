@@ -73,7 +73,7 @@ fn row(record: &Record) -> String {
             let consequences = report::consequences(&decision.effects, Some(&decision.proposal)).join("; ");
             [decision.verdict.name(), &consequences, &decision.reasons.join(", ")].join("  ")
         }
-        Event::Approved { detail: grant, .. } => format!("by {}, until {}", grant.approver, grant.expires_at),
+        Event::Approved { grant, .. } => format!("by {}, until {}", grant.approver, grant.expires_at),
         Event::Imported(old) => {
             format!("{}, made at {}", report::consequences(&old.effects, None).join("; "), old.made_at)
         }

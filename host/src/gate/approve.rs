@@ -93,7 +93,7 @@ impl Gate {
                     let (action_hash, proposal) = (hold.decision.action_hash, Box::new(hold.decision.proposal));
                     transaction.step(
                         &mut payment,
-                        Event::Approved { action_hash, proposal, detail: Box::new(grant.clone()) },
+                        Event::Approved { action_hash, proposal, grant: Box::new(grant.clone()) },
                     )?;
                 }
                 Ok(Approval { approvals: valid.len() + usize::from(is_new), quorum: hold.decision.quorum })

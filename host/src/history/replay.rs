@@ -45,7 +45,7 @@ impl<'a> Replay<'a> {
         let is_recheck = matches!(record.event, Event::Rechecked(_));
         let recorded = match record.event {
             Event::Proposed(decision) | Event::Rechecked(decision) => decision,
-            Event::Approved { detail: grant, .. } => {
+            Event::Approved { grant, .. } => {
                 self.grants.entry(id).or_default().push(*grant);
                 return Ok(None);
             }

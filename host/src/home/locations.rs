@@ -24,7 +24,10 @@ impl Given {
             return Err(Error::Config("the ledger must be a path; this release has no other store".to_owned()));
         }
         let mut first = [0];
-        let holds_json = File::open(&path).is_ok_and(|mut file| file.read_exact(&mut first).is_ok())
+        // Closing a database that this process has open would drop SQLite's locks on it.
+        let is_open_database = files::with_suffix(&files::resolve(&path)?, "-wal").exists();
+        let holds_json = !is_open_database
+            && File::open(&path).is_ok_and(|mut file| file.read_exact(&mut first).is_ok())
             && matches!(first, [b'{' | 0xef]);
         Ok(Self {
             is_log: holds_json || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")),

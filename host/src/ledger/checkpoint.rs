@@ -14,6 +14,9 @@ use crate::files;
 use crate::json::{self, Digest};
 use crate::keys::{PrivateKey, PublicKey, Signature};
 
+/// Checkpoints are padded to this, so that no write changes the size of the file.
+const LONGEST_WITHOUT_PATH: usize = 340;
+
 /// How far a ledger has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
@@ -118,7 +121,10 @@ impl Checkpoint {
         }
         let sig = key.sign(message(head, self.mode));
         let signed = Signed { v: 1, head, gate: key.public(), mode: self.mode, ledger: self.ledger.clone(), sig };
-        Ok((json::canonical(json::value(signed)) + "\n").into_bytes())
+        let width = LONGEST_WITHOUT_PATH + json::value(&self.ledger).to_string().len();
+        let mut bytes = json::canonical(json::value(signed)).into_bytes();
+        bytes.resize(width.max(bytes.len()), b' ');
+        Ok(bytes)
     }
 
     /// Starts afresh from this head, whatever was there.
@@ -128,8 +134,8 @@ impl Checkpoint {
 
     /// Moves forward to a head that is already durable.
     ///
-    /// It is one write in place, never shorter than the last, and is not synced: after a power
-    /// cut the checkpoint may lag the ledger, which is allowed, but it cannot lead.
+    /// It is one write in place, always of the same length, and is not synced: after a power cut
+    /// the checkpoint may lag the ledger, which is allowed, but it cannot lead.
     pub(super) fn advance(&mut self, head: Head, key: &PrivateKey) -> Result<()> {
         let bytes = self.sign(head, key)?;
         let file = self.open()?;

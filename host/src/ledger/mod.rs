@@ -19,6 +19,7 @@ mod verify;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use alloy_primitives::U256;
 use checkpoint::Checkpoint;
 pub use checkpoint::Head;
 pub(crate) use ownership::Owners;
@@ -27,7 +28,7 @@ use sqlite::Sqlite;
 pub(crate) use standing::Imported;
 use standing::Standing;
 pub(crate) use store::Page;
-use store::{Store, Tag};
+use store::{Row, Store, Tag};
 pub(crate) use transaction::Transaction;
 
 use crate::error::{Error, Result};
@@ -64,8 +65,17 @@ impl Location {
 struct Sealer(Digest);
 
 impl Sealer {
+    fn digest(&self, parts: &[&[u8]]) -> Digest {
+        Digest::of_parts(&[&self.0.0, &Digest::of_parts(parts).0])
+    }
+
     fn seal(&self, parts: &[&[u8]]) -> Tag {
-        Digest::of_parts(&[&self.0.0, &Digest::of_parts(parts).0]).first_half()
+        self.digest(parts).first_half()
+    }
+
+    /// What a row adds to [`Standing::pending`].
+    fn share_of_pending(&self, row: &Row) -> U256 {
+        row.due_ms.map_or(U256::ZERO, |_| U256::from_be_bytes(self.digest(&[b"pending", &row.seal]).0))
     }
 }
 
@@ -98,6 +108,7 @@ impl Ledger {
         }
         let ledger = Self::with(Sqlite::open(&location.path, making.is_some())?, location, home, key, clock);
         if making.is_some() && ledger.store.line(0)?.is_none() && ledger.store.standing()?.is_none() {
+            ledger.store.sync()?;
             checkpoint.reset(Head::default(), &ledger.key)?;
         }
         Ok(ledger)

@@ -32,6 +32,9 @@ pub(crate) struct Standing {
     /// By the hash of each log's first record.
     pub imports: BTreeMap<Digest, Imported>,
     pub(super) grand: GrandTotals,
+    /// A keyed sum over the rows of payments that can lapse or are open. A row's seal shows only
+    /// that it was once true; this shows that no older copy has been put back.
+    pub(super) pending: alloy_primitives::U256,
 }
 
 impl Standing {

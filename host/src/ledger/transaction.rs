@@ -1,5 +1,6 @@
 //! Reading and changing the ledger as one atomic step.
 
+use alloy_primitives::U256;
 use uuid::Uuid;
 
 use super::standing::Standing;
@@ -28,6 +29,7 @@ pub(crate) struct Transaction<'a> {
     now: Time,
     changed: bool,
     syncs: bool,
+    pending_is_checked: bool,
     open: bool,
 }
 
@@ -36,7 +38,17 @@ impl<'a> Transaction<'a> {
         ledger.store.begin(writes)?;
         let clock = (ledger.clock)();
         let (standing, bookings) = Default::default();
-        Ok(Self { ledger, standing, bookings, clock, now: clock, changed: false, syncs: true, open: true })
+        Ok(Self {
+            ledger,
+            standing,
+            bookings,
+            clock,
+            now: clock,
+            changed: false,
+            syncs: true,
+            pending_is_checked: false,
+            open: true,
+        })
     }
 
     pub(super) fn resume(&mut self, standing: Standing) {
@@ -126,12 +138,15 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn save(&mut self, payment: &Payment, before: Option<(Row, Counted)>) -> Result<()> {
-        let (row, was) = before.unzip();
+        let ((old, was), new) = (before.unzip(), self.row(payment));
+        let share = |row: &Row| self.ledger.sealer.share_of_pending(row);
+        self.standing.pending =
+            self.standing.pending.wrapping_sub(old.as_ref().map(share).unwrap_or_default()).wrapping_add(share(&new));
         self.bookings.rebook(payment, was.unwrap_or(Counted::No));
         if self.bookings.is_large() {
             self.write_totals()?;
         }
-        self.ledger.store.put_row(&self.row(payment), row.as_ref())
+        self.ledger.store.put_row(&new, old.as_ref())
     }
 
     pub(super) fn row(&self, payment: &Payment) -> Row {
@@ -197,7 +212,7 @@ impl<'a> Transaction<'a> {
     /// Like [`Self::payment`], without reading its records again if nothing has happened to it.
     pub(crate) fn refresh(&mut self, payment: &Payment) -> Result<Payment> {
         let unchanged = self.rows(Find::Id(payment.id), 1, |_| true)? == [self.row(payment)];
-        if unchanged { self.current(payment.clone()) } else { self.payment(payment.id) }
+        if unchanged { self.lapse_if_overdue(payment.clone()) } else { self.payment(payment.id) }
     }
 
     /// The latest payment with this decision hash that may have been paid or may yet be. A failure
@@ -232,7 +247,25 @@ impl<'a> Transaction<'a> {
         self.rows(find, limit, |_| true)?.iter().map(|row| self.load(row)).collect()
     }
 
-    fn current(&mut self, mut payment: Payment) -> Result<Payment> {
+    /// Readies a payment that was just loaded for a next step.
+    fn current(&mut self, payment: Payment) -> Result<Payment> {
+        if (payment.state.is_waiting() || payment.state.is_open()) && !self.pending_is_checked {
+            let mut sum = U256::ZERO;
+            self.ledger.store.find(Find::Due(0, NEVER), &mut |row| {
+                sum = sum.wrapping_add(self.ledger.sealer.share_of_pending(&row));
+                Ok(true)
+            })?;
+            if sum != self.standing.pending {
+                return Err(Error::Damaged(
+                    "its list of waiting and open payments does not match its records".to_owned(),
+                ));
+            }
+            self.pending_is_checked = true;
+        }
+        self.lapse_if_overdue(payment)
+    }
+
+    fn lapse_if_overdue(&mut self, mut payment: Payment) -> Result<Payment> {
         if payment.state.is_waiting() && payment.expires_at.is_some_and(|expiry| expiry <= self.now) {
             self.step(&mut payment, Event::Lapsed {})?;
         }

@@ -62,6 +62,8 @@ impl Expected<'_> {
             return Err(altered(id));
         }
         self.payments += 1;
+        self.standing.pending =
+            self.standing.pending.wrapping_add(self.transaction.ledger.sealer.share_of_pending(&row));
         if let Some(second) = totals::second(payment.counted) {
             for (series, share) in totals::shares(&payment.agent, &payment.effects) {
                 self.weighted = self.weighted.wrapping_add(self.weigh(&series, second, share));
