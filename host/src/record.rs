@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, MapAccess};
-use serde_json::{Value, json};
 use serde_json::de::StrRead;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::decision::Verdict;

@@ -118,8 +118,9 @@ impl Gate {
                     Event::Rechecked(decision) => {
                         spent.extend(decision.approved_by.iter().map(|key| (record.id, *key)))
                     }
-                    Event::Approved { grant, .. } => grants
-                        .push(Lodged { consumed: spent.remove(&(record.id, grant.approver_key)), grant: *grant }),
+                    Event::Approved { grant, .. } => {
+                        grants.push(Lodged { consumed: spent.remove(&(record.id, grant.approver_key)), grant: *grant })
+                    }
                     _ => {}
                 }
             }
