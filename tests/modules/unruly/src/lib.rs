@@ -1,15 +1,18 @@
 //! A rule that misbehaves as its setting `does` says, on payments of 13 base units and on no other.
 
-use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
-use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::net::SocketAddrV4;
 use std::sync::OnceLock;
-use std::time::{Duration, Instant, SystemTime};
-use std::{env, fs, io, thread};
 
 use exports::spendgate::policy::tighten::Guest;
 use serde_json::{Value, json};
 use spendgate::policy::types::{Action, Check, Facts, Measure, Problem, Question, Scope, Verdict};
+use wasip2::cli::{environment, exit, stderr, stdin, stdout};
+use wasip2::clocks::{monotonic_clock, wall_clock};
+use wasip2::filesystem::preopens;
+use wasip2::random::{insecure, insecure_seed, random};
+use wasip2::sockets::network::{ErrorCode, IpAddressFamily, IpSocketAddress, Ipv4SocketAddress};
+use wasip2::sockets::{instance_network, tcp_create_socket, udp_create_socket};
 
 wit_bindgen::generate!({ path: "../../../wit", world: "rule" });
 
@@ -28,36 +31,48 @@ fn check(name: &str, verdict: Verdict, detail: String) -> Check {
     Check { name: name.to_owned(), verdict, detail, figures: None }
 }
 
-/// What WASI gives a module that asks for everything. `file` and `listener` are the test's own.
-fn look_around() -> Value {
-    let (file, listener) = (setting("file"), setting("listener").parse::<SocketAddr>().unwrap());
-    let started = Instant::now();
-    println!("printed by a module");
-    eprintln!("printed by a module");
-    json!({
-        "read": fs::read(file).is_ok(),
-        "wrote": fs::write(file, "overwritten").is_ok(),
-        "listed": fs::read_dir(".").is_ok(),
-        "connected": TcpStream::connect(listener).is_ok(),
-        "bound": UdpSocket::bind((listener.ip(), 0)).is_ok(),
-        "variables": env::vars().count(),
-        "arguments": env::args().count(),
-        "stdin": io::read_to_string(io::stdin()).unwrap_or_default(),
-        "seconds": SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs(),
-        "elapsed": started.elapsed().as_nanos() as u64,
-        "random": random(),
-    })
+fn print() {
+    for stream in [stdout::get_stdout(), stderr::get_stderr()] {
+        stream.blocking_write_and_flush(b"printed by a module\n").unwrap();
+    }
 }
 
-/// Straight from the host, and as the standard library seeds its hash maps.
-fn random() -> [String; 2] {
-    #[link(wasm_import_module = "wasi:random/random@0.2.0")]
-    unsafe extern "C" {
-        #[link_name = "get-random-u64"]
-        safe fn get_random_u64() -> u64;
-    }
-    static SEEDED: OnceLock<RandomState> = OnceLock::new();
-    [get_random_u64(), SEEDED.get_or_init(RandomState::new).hash_one(0)].map(|number| number.to_string())
+fn address(ip: [u8; 4], port: u16) -> IpSocketAddress {
+    IpSocketAddress::Ipv4(Ipv4SocketAddress { address: ip.into(), port })
+}
+
+fn connect(to: SocketAddrV4) -> Result<(), ErrorCode> {
+    let socket = tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4)?;
+    socket.start_connect(&instance_network::instance_network(), address(to.ip().octets(), to.port()))?;
+    socket.subscribe().block();
+    socket.finish_connect().map(drop)
+}
+
+fn bind(ip: [u8; 4]) -> Result<(), ErrorCode> {
+    let socket = udp_create_socket::create_udp_socket(IpAddressFamily::Ipv4)?;
+    socket.start_bind(&instance_network::instance_network(), address(ip, 0))?;
+    socket.subscribe().block();
+    socket.finish_bind()
+}
+
+/// What WASI gives a module that asks for everything. `listener` is the test's own.
+fn look_around() -> Value {
+    let listener = setting("listener").parse::<SocketAddrV4>().unwrap();
+    let started = monotonic_clock::now();
+    print();
+    let random = [random::get_random_u64(), insecure::get_insecure_random_u64(), insecure_seed::insecure_seed().0];
+    json!({
+        // Every file is opened through one of these.
+        "directories": preopens::get_directories().len(),
+        "connected": connect(listener).is_ok(),
+        "bound": bind(listener.ip().octets()).is_ok(),
+        "variables": environment::get_environment().len(),
+        "arguments": environment::get_arguments().len(),
+        "stdin": stdin::get_stdin().blocking_read(100).unwrap_or_default(),
+        "seconds": wall_clock::now().seconds,
+        "elapsed": monotonic_clock::now() - started,
+        "random": random.map(|number| number.to_string()),
+    })
 }
 
 fn recurse(depth: u64) -> u64 {
@@ -91,9 +106,9 @@ impl Guest for Unruly {
             "leak" => std::mem::forget(black_box(Vec::<u8>::with_capacity(100 * MIB))),
             "trap" => panic!("on purpose"),
             "recurse" => _ = black_box(recurse(0)),
-            "exit" => std::process::exit(0),
-            "sleep" => thread::sleep(Duration::from_secs(2)),
-            "chatter" => (0..20_000).for_each(|_| println!("printed by a module")),
+            "exit" => exit::exit(Ok(())),
+            "sleep" => monotonic_clock::subscribe_duration(2_000_000_000).block(),
+            "chatter" => (0..20_000).for_each(|_| print()),
             "copy" => (0..50_000).for_each(|_| drop(black_box(vec![1_u8; black_box(600)].clone()))),
             "ramble" => return vec![check("ramble", Verdict::Hold, "x".repeat(MIB))],
             "look" => return vec![check("looked", Verdict::Block, look_around().to_string())],
