@@ -73,5 +73,6 @@ const { metafile } = await build({
   // jco's generator reads its own files only when it is not handed them.
   alias: { 'node:fs/promises': './src/bundle/no-files.js' },
 });
+copyFileSync('../../LICENSE', 'dist/LICENSE');
 copyFileSync('src/api.d.ts', 'dist/index.d.ts');
 writeFileSync('dist/THIRD-PARTY-LICENSES', licences(Object.keys(metafile.inputs)));

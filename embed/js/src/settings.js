@@ -1,6 +1,6 @@
 // Each rule's settings as the policy spells them. Parsing and writing them again would round a large integer.
 import { JSON_STRING, withoutBom } from './document.js';
-import { PolicyError, causeOf } from './errors.js';
+import { PolicyError, causeOf, clipped } from './errors.js';
 
 const TOKEN = new RegExp(`${JSON_STRING.source}|[{}[\\],:]`, 'g');
 
@@ -12,7 +12,10 @@ function members(text) {
   let [depth, previous, name, start] = [0, '', '', 0];
   for (const { 0: token, index } of text.matchAll(TOKEN)) {
     if (depth === 1 && token === ':') [name, start] = [JSON.parse(previous), index + 1];
-    if (depth === 1 && start > 0 && (token === ',' || token === '}')) found.set(name, text.slice(start, index).trim());
+    if (depth === 1 && start > 0 && (token === ',' || token === '}')) {
+      if (found.has(name)) throw new Error(`\`${clipped(name)}\` is given twice; keep one`);
+      found.set(name, text.slice(start, index).trim());
+    }
     if (token === '{' || token === '[') depth++;
     if (token === '}' || token === ']') depth--;
     previous = token;

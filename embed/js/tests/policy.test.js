@@ -79,3 +79,8 @@ export async function trap_in_the_standard_module_blocks_and_every_policy_works_
   assert.deepEqual(await replacing(WebAssembly, 'Instance', counting, verdicts), [[], ['per-tx-cap-exceeded']]);
   assert.isAbove(instances, 0, 'the instance that trapped was kept');
 }
+
+export function rule_settings_that_would_go_unenforced_are_refused() {
+  assert.throws(() => new Policy({ rules: { cap: {} } }), PolicyError, 'rules.cap: no rule module has this name');
+  assert.throws(() => new Policy('{"rules": {"cap": {"most": 1}, "cap": {"most": 9}}}'), PolicyError, '`cap` is given twice');
+}
