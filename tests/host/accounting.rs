@@ -1,18 +1,13 @@
 //! The ledger's running totals against a model that adds up every payment each time.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
-use spendgate::rail::{Diagnosis, Finding, Rail, Reply, async_trait};
-use spendgate::{
-    Action, Address, Amount, Budget, Description, Digest, Gate, Measure, Parcel, Payment, Purpose, Question, Receipt,
-    Request, Scope, State, Time, U256, Uuid,
-};
-use tokio::time::Instant;
+use spendgate::{Address, Amount, Budget, Gate, Measure, Purpose, Question, Request, Scope, State, Time, U256, Uuid};
 
+use crate::scripted::{End, Scripted};
 use crate::site::{Dial, Site};
 
 const DAY: u64 = 86_400;
@@ -20,51 +15,6 @@ const CAP: u64 = 1000;
 const TTL: u64 = 900;
 const CHAINS: [u64; 2] = [8453, 84532];
 const AGENTS: [&str; 2] = ["asking", "other"];
-
-#[derive(Clone, Copy, Debug)]
-pub enum End {
-    Paid,
-    Unpaid,
-    Unknown,
-}
-
-/// Takes every payment, and ends it as the test last said.
-pub struct Scripted(pub Mutex<End>);
-
-#[async_trait]
-impl Rail for Scripted {
-    async fn rehearse(&self, _: &Action, key: Uuid, _: Instant) -> Result<Parcel, String> {
-        Ok(Parcel { account: Digest::default(), route: String::new(), key, body: String::new(), wallet: None })
-    }
-
-    async fn pace(&self, _: Instant) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn resend_seconds(&self, _: &Parcel) -> Option<u64> {
-        None
-    }
-
-    async fn send(&self, parcel: &Parcel) -> Reply {
-        Reply::Taken {
-            receipt: Receipt { execution_id: Some(parcel.key.to_string()), ..Receipt::default() },
-            earlier: false,
-        }
-    }
-
-    async fn observe(&self, _: &Payment, _: Instant) -> (Finding, Receipt) {
-        let finding = match *self.0.lock().unwrap() {
-            End::Paid => Finding::Paid,
-            End::Unpaid => Finding::Unpaid("reverted".to_owned()),
-            End::Unknown => Finding::Unknowable("no word".to_owned()),
-        };
-        (finding, Receipt::default())
-    }
-
-    async fn diagnose(&self, _: &Description) -> Vec<Diagnosis> {
-        Vec::new()
-    }
-}
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -150,7 +100,7 @@ fn totals_match_the_model(steps: &[Step], live: bool) {
     let site = Site::with_policy(
         &json!({ "maxPerDayWei": CAP, "requireApprovalOverWei": "never", "approvalTtlSeconds": TTL }),
     );
-    let (dial, rail) = (Dial::at(Time::from_ms(1_800_000_000_000)), Arc::new(Scripted(Mutex::new(End::Paid))));
+    let (dial, rail) = (Dial::at(Time::from_ms(1_800_000_000_000)), Scripted::new(End::Paid));
     let mut settings = site.settings(&dial);
     (settings.agent, settings.wait) = (Some(AGENTS[0].to_owned()), Duration::from_secs(600));
     let gate = if live { Gate::with_rail(settings, rail.clone()) } else { Gate::open(settings) }.unwrap();
@@ -187,7 +137,7 @@ fn totals_match_the_model(steps: &[Step], live: bool) {
             }
             Step::Execute(index, end) => {
                 let Some(at) = model.pick(index, State::Reserved) else { continue };
-                *rail.0.lock().unwrap() = end;
+                *rail.end.lock().unwrap() = end;
                 let payment = &mut model.payments[at];
                 let executed = runtime.block_on(gate.execute(payment.id));
                 // A dry run's `allow` that has left the window must fit the cap again.

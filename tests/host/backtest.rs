@@ -1,16 +1,14 @@
 //! History under a candidate policy, with spend evolving as it would have.
 
-use std::sync::Arc;
-
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use spendgate::{Address, Gate, Grant, Policy, PrivateKey, Purpose, Replay, Request, State, Time};
 
-use crate::accounting::{End, Scripted};
 use crate::asking::{PAYEE, STRANGER};
 use crate::publisher::{Publisher, caps, payee_cap, with};
+use crate::scripted::{End, Scripted};
 use crate::site::Dial;
 
 const DAY: u64 = 86_400;
@@ -128,7 +126,7 @@ async fn live_through(steps: Vec<Step>, gate: &Gate, rail: &Scripted, dial: &Dia
             }
             _ if ids.is_empty() => Ok(()),
             Step::Execute(index, end) => {
-                *rail.0.lock().unwrap() = end;
+                *rail.end.lock().unwrap() = end;
                 gate.execute(*index.get(&ids)).await.map(drop)
             }
             Step::Approve(index) => gate
@@ -153,7 +151,7 @@ proptest! {
             "approverPublicKey": approver.public(), "rules": { "payee-cap": { "maxBaseUnits": "25" } },
         });
         site.publish(1, &with(caps(4, 12), more), &["--rule", &payee_cap()]);
-        let (settings, rail) = (site.settings(&dial), Arc::new(Scripted(End::Paid.into())));
+        let (settings, rail) = (site.settings(&dial), Scripted::new(End::Paid));
         let gate = if live { Gate::with_rail(settings, rail.clone()) } else { Gate::open(settings) }.unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(live_through(steps, &gate, &rail, &dial, &approver));

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
 use serde_json::{Value, json};
 use spendgate::{Bundle, Contents, Gate, Module, PrivateKey, Purpose, Request, Settings, State};
 
-use crate::accounting::{End, Scripted};
 use crate::asking::{PAYEE, STRANGER};
 use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
+use crate::scripted::{End, Scripted};
 
 #[test]
 fn server_under_load_takes_100_swaps() {
@@ -120,7 +120,7 @@ fn held_payment_is_judged_by_the_bundle_in_force_when_executed() {
 async fn open_payment_survives_a_swap_and_keeps_counting() {
     let site = Publisher::new();
     site.publish(1, &caps(60, 100), &[]);
-    let rail = Arc::new(Scripted(End::Unknown.into()));
+    let rail = Scripted::new(End::Unknown);
     let gate = Gate::with_rail(Settings::of_home(&site.home).unwrap(), rail.clone()).unwrap();
     let request = |wei, epoch| Request::transfer(8453, PAYEE, wei).because(Purpose::new("test", None, Some(epoch)));
     let open = gate.pay(&request("60", "rent")).await.unwrap().payment;
@@ -129,7 +129,7 @@ async fn open_payment_survives_a_swap_and_keeps_counting() {
     site.publish(2, &caps(50, 100), &[]);
     let blocked = gate.propose(&request("41", "more")).unwrap().payment;
     assert_eq!(blocked.decision.unwrap().reasons, ["daily-cap-exceeded"]);
-    *rail.0.lock().unwrap() = End::Paid;
+    *rail.end.lock().unwrap() = End::Paid;
     let ended = gate.pay(&request("60", "rent")).await.unwrap().payment;
     assert_eq!((ended.id, ended.state, ended.attempts.unwrap().count), (open.id, State::Settled, 1));
 }

@@ -1,52 +1,13 @@
 //! A payment's life as time passes: replays, twins, windows, lapses, a wrong clock and a freeze.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
-use spendgate::rail::{Diagnosis, Finding, Rail, Reply};
-use spendgate::{
-    Action, Description, Digest, Gate, Grant, Outcome, Parcel, Payment, PrivateKey, Purpose, Receipt, Request, Result,
-    State, Time, Uuid, Verdict,
-};
-use tokio::time::Instant;
+use spendgate::{Gate, Grant, Outcome, Payment, PrivateKey, Purpose, Request, Result, State, Time, Uuid, Verdict};
 
 use crate::asking::{LARGE, PAYEE, SMALL, ask, held, id_of, records, refused, set_policy, staffed};
+use crate::scripted::{End, Scripted};
 use crate::site::{Dial, Site};
 
 const DAY: u64 = 86_400;
-
-/// A live rail that pays everything, or else loses every reply.
-struct Teller {
-    answers: bool,
-}
-
-#[async_trait::async_trait]
-impl Rail for Teller {
-    async fn rehearse(&self, _: &Action, key: Uuid, _: Instant) -> Result<Parcel, String> {
-        Ok(Parcel { account: Digest::default(), route: String::new(), key, body: String::new(), wallet: None })
-    }
-
-    async fn pace(&self, _: Instant) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn resend_seconds(&self, _: &Parcel) -> Option<u64> {
-        None
-    }
-
-    async fn send(&self, parcel: &Parcel) -> Reply {
-        let receipt = Receipt { execution_id: Some(parcel.key.to_string()), ..Receipt::default() };
-        if self.answers { Reply::Taken { receipt, earlier: false } } else { Reply::Lost("no reply".to_owned()) }
-    }
-
-    async fn observe(&self, _: &Payment, _: Instant) -> (Finding, Receipt) {
-        (Finding::Paid, Receipt::default())
-    }
-
-    async fn diagnose(&self, _: &Description) -> Vec<Diagnosis> {
-        Vec::new()
-    }
-}
 
 struct Scene {
     site: Site,
@@ -56,13 +17,13 @@ struct Scene {
 }
 
 impl Scene {
-    /// A gate one minute before midnight, UTC. With no teller it is a dry run.
-    fn new(policy: &Value, teller: Option<Teller>) -> Self {
+    /// A gate one minute before midnight, UTC. With no rail it is a dry run.
+    fn new(policy: &Value, rail: Option<End>) -> Self {
         let (site, dial) = (Site::with_policy(policy), Dial::at("2026-03-01T23:59:00Z".parse().unwrap()));
         let (settings, approver) = (site.settings(&dial), PrivateKey::generate().unwrap());
         settings.home.register_approver(&approver.public()).unwrap();
-        let gate = match teller {
-            Some(teller) => Gate::with_rail(settings, Arc::new(teller)),
+        let gate = match rail {
+            Some(end) => Gate::with_rail(settings, Scripted::new(end)),
             None => Gate::open(settings),
         };
         Self { site, dial, gate: gate.unwrap(), approver }
@@ -98,7 +59,7 @@ fn tight() -> Value {
     json!({ "maxPerDayWei": SMALL })
 }
 
-const PAYS: Option<Teller> = Some(Teller { answers: true });
+const PAYS: Option<End> = Some(End::Paid);
 
 /// pi-crypto-gate gave a whole new budget at midnight.
 #[tokio::test]
@@ -193,7 +154,7 @@ async fn a_reworded_retry_is_held_until_approved_or_given_an_epoch_or_out_of_the
 
 #[tokio::test]
 async fn an_unknown_payment_never_ages_out_and_no_epoch_gets_past_it() {
-    let scene = Scene::new(&json!({ "maxPerDayWei": "0.012eth" }), Some(Teller { answers: false }));
+    let scene = Scene::new(&json!({ "maxPerDayWei": "0.012eth" }), Some(End::Lost));
     let lost = scene.pay(SMALL, "", "1").await;
     assert_eq!(lost.state, State::Unknown);
     scene.dial.advance(30 * DAY);

@@ -3,6 +3,7 @@
 
 mod asking;
 mod publisher;
+mod scripted;
 mod site;
 
 mod accounting;
@@ -20,6 +21,7 @@ mod home;
 mod hot_swap;
 mod life;
 mod races;
+mod reconciling;
 mod recorded_answers;
 mod replay;
 mod sandbox;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::JoinError;
 use tokio::time::{Instant, sleep, timeout_at};
 use uuid::Uuid;
 
@@ -21,14 +21,13 @@ use crate::rail::{Finding, Rail, Reply};
 /// Lets a task that stops at the deadline say why, before it is spoken for.
 const GRACE: Duration = Duration::from_secs(1);
 /// Time enough for a first attempt, however short the wait is set.
-const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+pub(super) const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// Attempts in one call that may be lost or fail to connect before it gives up for now.
 const SETBACKS_PER_CALL: u32 = 4;
 /// Bounds a payment's records, however long an agent goes on retrying.
 const MOST_STEPS: usize = 256;
-const RECONCILED_AT_ONCE: usize = 8;
 
 /// Whether the task goes on with the payment.
 #[derive(PartialEq, Eq)]
@@ -51,7 +50,7 @@ struct Driver {
     started: bool,
 }
 
-fn crashed(error: JoinError) -> Error {
+pub(super) fn crashed(error: JoinError) -> Error {
     Error::Fault(format!("the task that drove a payment stopped: {error}"))
 }
 
@@ -65,7 +64,7 @@ impl Gate {
         self.supervise(outcome.payment, cleared, deadline, deadline).await
     }
 
-    async fn supervise(
+    pub(super) async fn supervise(
         &self,
         payment: Payment,
         cleared: Option<Cleared>,
@@ -112,24 +111,6 @@ impl Gate {
         })
     }
 
-    /// Drives each open payment that no other process owns for up to `wait`, and returns all that
-    /// were open as they now stand.
-    pub async fn reconcile(&self, wait: Duration) -> Result<Vec<Payment>> {
-        let open = self.core().ledger.read(|transaction| transaction.open(usize::MAX))?;
-        let (followed, mut payments): (Vec<_>, Vec<_>) = open.into_iter().partition(Payment::can_be_followed);
-        let (mut followed, mut tasks) = (followed.into_iter(), JoinSet::new());
-        loop {
-            for payment in followed.by_ref().take(RECONCILED_AT_ONCE - tasks.len()) {
-                let (gate, now) = (self.clone(), Instant::now());
-                tasks.spawn(async move { gate.supervise(payment, None, now, now + wait.max(SHORTEST_WAIT)).await });
-            }
-            let Some(ended) = tasks.join_next().await else { break };
-            payments.push(ended.map_err(crashed)??.payment);
-        }
-        payments.sort_by_key(Payment::first_step);
-        Ok(payments)
-    }
-
     /// Waits until no payment is being driven. A process should do so before it exits, though it
     /// loses nothing if it cannot: an open payment stays counted until it is reconciled.
     pub async fn finish(&self) {
@@ -139,7 +120,7 @@ impl Gate {
 
 impl Payment {
     /// Whether it is open and was sent by this gate. A predecessor's attempt is never resent.
-    fn can_be_followed(&self) -> bool {
+    pub(super) fn can_be_followed(&self) -> bool {
         self.state.is_open() && self.attempts.is_some()
     }
 }

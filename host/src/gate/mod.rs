@@ -7,6 +7,7 @@ mod judge;
 mod operate;
 mod pay;
 mod policies;
+mod reconcile;
 mod records;
 mod swap;
 

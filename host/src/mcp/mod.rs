@@ -115,10 +115,10 @@ impl Server {
         };
         let reconciling = async {
             let mut pause = FIRST_RECONCILE_PAUSE;
-            loop {
+            for round in 0.. {
                 // Each round is brief, so that a stuck payment holds up neither `resolve` nor an exit.
                 // Whatever stops a round stops the next call too, which reports it.
-                let payments = gate.reconcile(Duration::ZERO).await.unwrap_or_default();
+                let payments = gate.reconcile_round(round).await.unwrap_or_default();
                 if !payments.iter().any(|payment| payment.state.is_open()) {
                     pause = RECONCILE_EVERY;
                 }
