@@ -61,7 +61,7 @@ impl<'a> Decided<'a> {
             policy_version: &decision.policy_version,
             action_hash: decision.action_hash,
             spent_today: spent,
-            spent_today_wei: spent,
+            spent_today_wei: if decision.proposal.token.is_none() { spent } else { Amount::default() },
             evaluated_at: facts.map_or_else(Time::now, |facts| facts.now),
             expires_at: decision.expires_at,
         }

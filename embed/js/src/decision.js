@@ -77,8 +77,9 @@ export function decision(source) {
   const reasons = [];
   for (const { name, verdict } of judged.checks) if (verdict !== 'allow' && !reasons.includes(name)) reasons.push(name);
   const spentToday = spent(source);
+  const spentTodayWei = judged.action?.asset.token ? '0' : spentToday;
   /** @type {any} */
-  const made = { decision: strictest(judged), reasons, decisionId: null, spentToday, spentTodayWei: spentToday };
+  const made = { decision: strictest(judged), reasons, decisionId: null, spentToday, spentTodayWei };
   // A property and not a private field, so that the accessors work through a framework's proxy.
   Object.defineProperty(made, SOURCE, { value: source, writable: true });
   Object.defineProperty(made, Symbol.for('nodejs.util.inspect.custom'), INSPECT);

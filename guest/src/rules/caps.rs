@@ -154,7 +154,10 @@ pub fn approval_threshold(tallies: &[Tally], is_blocked: bool, checks: &mut Vec<
                 format!("{amount} is at or over the approval threshold of {threshold}; a person must approve it")
             })
         };
-        checks.push(tally.check(THRESHOLD, Verdict::Hold, fault, [amount, U256::ZERO, threshold.unwrap_or(U256::MAX)]));
+        checks.push(match threshold {
+            Some(threshold) => tally.check(THRESHOLD, Verdict::Hold, fault, [amount, U256::ZERO, threshold]),
+            None => Check::new(THRESHOLD, Verdict::Hold, fault),
+        });
     }
 }
 

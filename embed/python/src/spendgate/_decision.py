@@ -189,17 +189,18 @@ class Decision:
             }
             for effect in self.effects
         ]
+        proposal = self._proposal()
         return {
             "decision": self.verdict,
             "reasons": list(self.reasons),
             "checks": [{"name": check.name, "pass": check.passed, "detail": check.detail} for check in self.checks],
-            "proposal": self._proposal(),
+            "proposal": proposal,
             **({"effects": effects} if self.call else {}),
             "decisionId": None,
             "policyVersion": self.policy_version,
             "actionHash": self.action_hash,
             "spentToday": spent,
-            "spentTodayWei": spent,
+            "spentTodayWei": spent if proposal["token"] is None else "0",
             "evaluatedAt": timestamp(self.evaluated_at),
             "expiresAt": self.expires_at and timestamp(self.expires_at),
         }
