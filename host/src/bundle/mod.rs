@@ -8,7 +8,6 @@ mod trust;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -52,9 +51,8 @@ impl Module {
 
     /// The evaluator built into this program: `policies/standard.wasm`.
     pub fn standard() -> Self {
-        static STANDARD: LazyLock<Module> =
-            LazyLock::new(|| Module::new(&include_bytes!("../../../policies/standard.wasm")[..]));
-        STANDARD.clone()
+        let digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/standard.sha256")));
+        Self { bytes: Cow::Borrowed(include_bytes!("../../../policies/standard.wasm")), digest }
     }
 
     /// The component.

@@ -7,7 +7,6 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use sha2::{Digest as _, Sha256};
 use wasmtime::component::{Component, InstancePre, Linker};
 use wasmtime::{Config, Engine, Store, StoreLimits, StoreLimitsBuilder, Trap};
 
@@ -110,7 +109,7 @@ impl Sandbox {
     #[expect(unsafe_code, reason = "wasmtime cannot validate native code")]
     fn cached(&self, path: &Path, name: &str) -> Option<Component> {
         let mut file = File::open(path).ok()?;
-        let mut stored = [0; 32];
+        let mut stored = [0; 4];
         let code_bytes = file.metadata().ok().filter(files::only_we_write)?.len().checked_sub(stored.len() as u64)?;
         let found = checksum(name, BufReader::with_capacity(READ_BYTES, file.by_ref().take(code_bytes))).ok()?;
         file.read_exact(&mut stored).ok().filter(|()| stored == found)?;
@@ -122,12 +121,12 @@ impl Sandbox {
 
 /// Tells a cache file from one that has decayed or was another module's. Against a forger it is the
 /// file's permissions that count.
-fn checksum(name: &str, mut code: impl BufRead) -> io::Result<[u8; 32]> {
-    let mut hasher = Sha256::new_with_prefix(name);
+fn checksum(name: &str, mut code: impl BufRead) -> io::Result<[u8; 4]> {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc32fast::hash(name.as_bytes()));
     loop {
         let chunk = code.fill_buf()?;
         if chunk.is_empty() {
-            return Ok(hasher.finalize().into());
+            return Ok(hasher.finalize().to_be_bytes());
         }
         hasher.update(chunk);
         let length = chunk.len();
