@@ -41,7 +41,7 @@ pub fn payments(empty: &Filled, full: &Filled) {
 }
 
 pub fn history(site: &Filled) {
-    fs::write(site.file("candidate.json"), POLICY.replace("1000000eth", "400000000000wei")).unwrap();
+    fs::write(site.file("candidate.json"), POLICY.replace("1000000eth", "5000000000wei")).unwrap();
     site.command(&["receipts", "--jsonl"]).stdout(File::create(site.file("export.jsonl")).unwrap()).status().unwrap();
     let commands = [
         &["receipts", "--jsonl"][..],

@@ -1,4 +1,4 @@
-//! Homes with real history, all of it inside the last 24 hours.
+//! Homes with real history.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,7 +11,6 @@ use crate::instant_hub::InstantRail;
 
 pub const POLICY: &str = r#"{"maxPerDayWei": "1000000eth", "requireApprovalOverWei": "never"}"#;
 const PAYEES: usize = 5000;
-const SPAN_SECONDS: u64 = 20 * 3600;
 
 pub struct Filled {
     dir: tempfile::TempDir,
@@ -23,17 +22,23 @@ pub fn payee(index: usize) -> String {
 }
 
 impl Filled {
-    /// On a dry run each record is an allowed payment; a live payment takes four.
+    /// With every record inside the last 24 hours.
     pub fn new(mode: Mode, records: usize) -> Self {
+        Self::spanning(mode, records, 20)
+    }
+
+    /// On a dry run each record is an allowed payment; a live payment takes four.
+    pub fn spanning(mode: Mode, records: usize, hours: u64) -> Self {
+        let span_seconds = hours * 3600;
         let filled = Self { dir: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), records };
         let mut settings = Settings::of_home(&filled.home()).unwrap();
         settings.home.create_policy(POLICY).unwrap();
-        let start = Time::now().minus_seconds(SPAN_SECONDS).ms();
+        let start = Time::now().minus_seconds(span_seconds).ms();
         let now = Arc::new(AtomicU64::new(start));
         let clock = Arc::clone(&now);
         settings.clock = Arc::new(move || Time::from_ms(clock.load(Ordering::Relaxed)));
         let request = |index: usize, of: usize| {
-            now.store(start + SPAN_SECONDS * 1000 * index as u64 / of as u64, Ordering::Relaxed);
+            now.store(start + span_seconds * 1000 * index as u64 / of as u64, Ordering::Relaxed);
             let purpose =
                 Purpose::new(format!("agent-{}", index % 8), Some("monthly invoice"), Some(&index.to_string()));
             Request::transfer(8453, payee(index), (1_000_000 + index % 997).to_string()).because(purpose)

@@ -22,14 +22,13 @@ fn main() {
     if wanted("decisions") {
         decisions::run();
     }
-    if wanted("commands") || wanted("history") {
-        let (empty, full) = (Filled::new(Mode::DryRun, 0), Filled::new(Mode::DryRun, records));
-        if wanted("commands") {
-            commands::payments(&empty, &full);
-        }
-        if wanted("history") {
-            commands::history(&Filled::new(Mode::DryRun, records / 10));
-            commands::history(&full);
+    if wanted("commands") {
+        commands::payments(&Filled::new(Mode::DryRun, 0), &Filled::new(Mode::DryRun, records));
+    }
+    if wanted("history") {
+        // At 10,000 payments a day, so that the longer history is mostly old.
+        for records in [records / 10, records] {
+            commands::history(&Filled::spanning(Mode::DryRun, records, records as u64 * 24 / 10_000));
         }
     }
     if wanted("mcp") {

@@ -17,6 +17,7 @@ mod commands;
 mod compiled_cache;
 mod damage;
 mod example_rules;
+mod formats;
 mod home;
 mod hot_swap;
 mod life;

@@ -64,14 +64,18 @@ impl Filter {
 impl Gate {
     /// Shows `visit` each matching line, as stored and with its sequence number, until it returns
     /// false. Nothing is checked, so a damaged ledger can be read too.
-    pub fn lines(&self, filter: &Filter, mut visit: impl FnMut(u64, &str) -> Result<bool>) -> Result<()> {
+    pub fn lines(&self, filter: &Filter, visit: impl FnMut(u64, &str) -> Result<bool>) -> Result<()> {
+        self.scan(filter, false, visit)
+    }
+
+    fn scan(&self, filter: &Filter, grants_only: bool, mut visit: impl FnMut(u64, &str) -> Result<bool>) -> Result<()> {
         let mut seqs = filter.after.map_or(0, |after| after.saturating_add(1))..filter.before.unwrap_or(u64::MAX);
         if let Some(Ok(Some(payment))) = filter.id.map(|id| self.payment(id)) {
             seqs.start = seqs.start.max(payment.first_step());
         }
         let members = filter.members();
         loop {
-            let page = Page { seqs: seqs.clone(), newest_first: filter.newest_first, limit: PAGE_LINES };
+            let page = Page { seqs: seqs.clone(), grants_only, newest_first: filter.newest_first, limit: PAGE_LINES };
             let lines = self.core().ledger.lines(&page)?;
             match lines.last() {
                 None => return Ok(()),
@@ -93,7 +97,7 @@ impl Gate {
     /// records or at the checkpoint. Its cost does not grow with the ledger.
     pub fn latest(&self, limit: usize) -> Result<(Vec<Record>, Head, Option<Flaw>)> {
         let ledger = &mut self.core().ledger;
-        let mut lines = ledger.lines(&Page { seqs: 0..u64::MAX, newest_first: true, limit })?;
+        let mut lines = ledger.lines(&Page { seqs: 0..u64::MAX, grants_only: false, newest_first: true, limit })?;
         lines.reverse();
         let (records, head, flaw) = chain::check_tail(&lines, self.public_key());
         if let Some(flaw) = &flaw {
@@ -110,19 +114,15 @@ impl Gate {
     /// Up to `limit` grants, newest first.
     pub fn grants(&self, limit: usize) -> Result<Vec<Lodged>> {
         let (mut grants, mut spent) = (Vec::new(), HashSet::new());
-        self.lines(&Filter { newest_first: true, ..Filter::default() }, |seq, line| {
-            if line.contains(r#""event":"approved""#) || line.contains(r#""approvedBy":"#) {
-                let record = Record::parse(line)
-                    .map_err(|cause| Error::Damaged(format!("record {seq} was altered: {cause}")))?;
-                match record.event {
-                    Event::Rechecked(decision) => {
-                        spent.extend(decision.approved_by.iter().map(|key| (record.id, *key)))
-                    }
-                    Event::Approved { grant, .. } => {
-                        grants.push(Lodged { consumed: spent.remove(&(record.id, grant.approver_key)), grant: *grant })
-                    }
-                    _ => {}
+        self.scan(&Filter { newest_first: true, ..Filter::default() }, true, |seq, line| {
+            let record =
+                Record::parse(line).map_err(|cause| Error::Damaged(format!("record {seq} was altered: {cause}")))?;
+            match record.event {
+                Event::Rechecked(decision) => spent.extend(decision.approved_by.iter().map(|key| (record.id, *key))),
+                Event::Approved { grant, .. } => {
+                    grants.push(Lodged { consumed: spent.remove(&(record.id, grant.approver_key)), grant: *grant })
                 }
+                _ => {}
             }
             Ok(grants.len() < limit)
         })?;

@@ -4,6 +4,11 @@ CREATE TABLE records (
     line TEXT NOT NULL
 ) STRICT;
 
+CREATE VIEW grant_records AS
+    SELECT * FROM records INDEXED BY by_grant
+    WHERE instr(line, '"event":"approved"') OR instr(line, '"approvedBy":');
+CREATE INDEX by_grant ON records (seq) WHERE instr(line, '"event":"approved"') OR instr(line, '"approvedBy":');
+
 CREATE TABLE standing (
     one  INTEGER PRIMARY KEY CHECK (one = 1),
     json TEXT NOT NULL,

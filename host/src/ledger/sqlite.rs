@@ -175,7 +175,8 @@ impl Store for Sqlite {
 
     fn lines(&self, page: &Page) -> Result<Vec<(u64, String)>> {
         let order = if page.newest_first { "DESC" } else { "ASC" };
-        let sql = format!("SELECT seq, line FROM records WHERE seq >= ? AND seq < ? ORDER BY seq {order}");
+        let records = if page.grants_only { "grant_records" } else { "records" };
+        let sql = format!("SELECT seq, line FROM {records} WHERE seq >= ? AND seq < ? ORDER BY seq {order}");
         let bounds = params![page.seqs.start.min(NEVER), page.seqs.end.min(NEVER)];
         let (mut lines, mut bytes) = (Vec::new(), 0);
         let read: Read<(u64, String)> = |row| Ok((row.get(0)?, text::lossy(row.get_ref(1)?.as_bytes()?).into_owned()));

@@ -58,6 +58,8 @@ pub(crate) struct Total {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Page {
     pub seqs: std::ops::Range<u64>,
+    /// Only the records that lodge or spend a grant.
+    pub grants_only: bool,
     pub newest_first: bool,
     pub limit: usize,
 }
