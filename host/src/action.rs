@@ -59,7 +59,7 @@ impl FromStr for Amount {
 serde_as_text!(Amount);
 
 /// What an effect does with the wallet's money.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     /// Sends it to the counterparty.
@@ -85,9 +85,10 @@ impl Class {
 }
 
 /// A chain's native coin or a token.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Asset {
     /// None for the native coin.
+    #[schemars(with = "Option<String>")]
     pub token: Option<Address>,
     /// Empty when the policy gives none.
     pub symbol: String,
@@ -112,7 +113,7 @@ pub(crate) fn asset_key(token: Option<Address>) -> String {
 }
 
 /// One consequence of an action.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Effect {
     /// What it does.
@@ -122,6 +123,7 @@ pub struct Effect {
     /// With which money.
     pub asset: Asset,
     /// Who receives the money, or may take it.
+    #[schemars(with = "String")]
     pub counterparty: Address,
     /// How much.
     pub amount: Amount,
@@ -147,11 +149,12 @@ impl fmt::Display for Effect {
 }
 
 /// A call to a contract.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Call {
     /// The function's signature, where known; else the bare name that the request gave, if any.
     pub function: Option<String>,
     /// Empty when only a bare name is known.
+    #[schemars(with = "String")]
     pub calldata: Bytes,
     /// The request's arguments, when only a bare name is known.
     #[serde(skip_serializing_if = "Option::is_none")]

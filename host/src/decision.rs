@@ -12,7 +12,7 @@ use crate::request::Request;
 use crate::time::Time;
 
 /// From most to least lenient.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// May be paid.
@@ -73,7 +73,7 @@ impl Check {
 }
 
 /// The asset of a [`Proposal`], as far as it is known.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ProposalAsset {
     /// `native`, or the token's address in lowercase.
     pub key: String,
@@ -84,7 +84,7 @@ pub struct ProposalAsset {
 }
 
 /// A request as understood, for display. What could not be read stays as it was spelled.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Proposal {
     /// The recipient or contract.

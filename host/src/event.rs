@@ -11,7 +11,7 @@ use crate::keys::PublicKey;
 use crate::time::Time;
 
 /// Whether a ledger is about real money. The two kinds never share one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Payments are sent.
@@ -152,11 +152,15 @@ pub enum Event {
     Activated { name: String, version: u64, policy_version: String },
     /// Whom the home trusts to sign bundles changed.
     Trusted { keys: Vec<PublicKey>, threshold: usize },
+    /// An agent was given a token.
+    AgentAdded { name: String },
+    /// An agent's token stopped working.
+    AgentRevoked { name: String },
 }
 
 impl Event {
     /// Each kind, as a record's `event` names it.
-    pub const NAMES: [&str; 21] = [
+    pub const NAMES: [&str; 23] = [
         "proposed",
         "rechecked",
         "approved",
@@ -178,6 +182,8 @@ impl Event {
         "log-imported",
         "activated",
         "trusted",
+        "agent-added",
+        "agent-revoked",
     ];
 
     /// The decision that it records, if it records one.

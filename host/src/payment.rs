@@ -12,10 +12,10 @@
 //! A payment is nothing but its records, applied in order. The gate, `verify` and `recover` all
 //! get their state from [`Payment::begin`] and [`Payment::apply`].
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::action::Effect;
+use crate::action::{Amount, Effect};
 use crate::decision::{Decision, Verdict};
 use crate::event::{Ending, Event, Mode, Parcel, Receipt};
 use crate::grant::Grant;
@@ -24,7 +24,7 @@ use crate::record::Record;
 use crate::time::Time;
 
 /// Where a payment stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// The policy forbids it.
@@ -88,6 +88,17 @@ pub enum Counted {
     From(Time),
 }
 
+/// What the network takes for a payment, or may take. It counts as spend in the chain's coin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fee {
+    /// Where.
+    pub chain_id: u64,
+    /// In base units.
+    pub amount: Amount,
+    /// How it counts, which for a payment that reverted is not how the payment does.
+    pub counted: Counted,
+}
+
 /// The attempts to send a payment that may have reached the rail.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attempts {
@@ -113,6 +124,8 @@ pub struct Payment {
     pub since: Time,
     /// How it counts against budgets.
     pub counted: Counted,
+    /// None where the gate does not pay the network itself.
+    pub fee: Option<Fee>,
     /// When it lapses, if it is waiting and can.
     pub expires_at: Option<Time>,
     /// The latest decision on it. None if a predecessor made the payment.
@@ -156,6 +169,7 @@ impl Payment {
             state: State::Held,
             since: record.at,
             counted: Counted::No,
+            fee: None,
             expires_at: None,
             decision: None,
             decision_hash,

@@ -2,48 +2,47 @@
 
 use std::borrow::Cow;
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use alloy_primitives::Bytes;
+use reqwest::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use uuid::Uuid;
 
 use crate::action::{Amount, Class, Effect};
 use crate::decision::{Decision, Proposal, Verdict};
-use crate::event::{Mode, Receipt};
-use crate::gate::{BudgetUse, Outcome};
+use crate::event::Mode;
+use crate::facts::Scope;
+use crate::gate::{BudgetUse, Gate, Outcome, Status};
 use crate::json::{self, Digest};
+use crate::keys::PublicKey;
 use crate::payment::{Payment, State};
 use crate::time::Time;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Check")]
 struct Checked<'a> {
     name: &'a str,
     pass: bool,
     detail: Cow<'a, str>,
 }
 
-/// A decision with pi-crypto-gate's fields.
-#[derive(Serialize)]
+/// What a decision rests on.
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Decided<'a> {
-    decision: Verdict,
-    reasons: &'a [String],
+struct Grounds<'a> {
     checks: Vec<Checked<'a>>,
     proposal: &'a Proposal,
-    /// Left out where the proposal says it all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    effects: Option<&'a [Effect]>,
     decision_id: Option<Uuid>,
     policy_version: &'a str,
     action_hash: Digest,
     spent_today: Amount,
     spent_today_wei: Amount,
     evaluated_at: Time,
-    expires_at: Option<Time>,
 }
 
-impl<'a> Decided<'a> {
-    /// `id` is the payment's, if the decision is in a ledger.
-    pub fn new(decision: &'a Decision, id: Option<Uuid>) -> Self {
+impl<'a> Grounds<'a> {
+    fn new(decision: &'a Decision, id: Option<Uuid>) -> Self {
         let checks = decision.checks.iter().map(|check| Checked {
             name: &check.name,
             pass: check.passed(),
@@ -52,17 +51,40 @@ impl<'a> Decided<'a> {
         let facts = decision.facts.as_ref();
         let spent = facts.and_then(|facts| facts.answers.first()).map(|answer| answer.total).unwrap_or_default();
         Self {
-            decision: decision.verdict,
-            reasons: &decision.reasons,
             checks: checks.collect(),
             proposal: &decision.proposal,
-            effects: decision.proposal.call.as_ref().map(|_| decision.effects.as_slice()),
             decision_id: id,
             policy_version: &decision.policy_version,
             action_hash: decision.action_hash,
             spent_today: spent,
             spent_today_wei: if decision.proposal.token.is_none() { spent } else { Amount::default() },
             evaluated_at: facts.map_or_else(Time::now, |facts| facts.now),
+        }
+    }
+}
+
+/// A decision with pi-crypto-gate's fields.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decided<'a> {
+    decision: Verdict,
+    reasons: &'a [String],
+    #[serde(flatten)]
+    grounds: Grounds<'a>,
+    /// Left out where the proposal says it all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effects: Option<&'a [Effect]>,
+    expires_at: Option<Time>,
+}
+
+impl<'a> Decided<'a> {
+    /// `id` is the payment's, if the decision is in a ledger.
+    pub fn new(decision: &'a Decision, id: Option<Uuid>) -> Self {
+        Self {
+            decision: decision.verdict,
+            reasons: &decision.reasons,
+            grounds: Grounds::new(decision, id),
+            effects: decision.proposal.call.as_ref().map(|_| decision.effects.as_slice()),
             expires_at: decision.expires_at,
         }
     }
@@ -98,77 +120,292 @@ impl Payment {
 }
 
 /// A payment in brief.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Payment")]
+pub struct Brief<'a> {
+    id: Uuid,
+    state: State,
+    /// When it entered that state.
+    since: Time,
+    /// When it lapses, while it is held or reserved.
+    expires_at: Option<Time>,
+    agent: &'a str,
+    /// What it does, in whole units.
+    summary: String,
+    effects: &'a [Effect],
+    /// The names of the checks that failed.
+    reasons: Cow<'a, [String]>,
+    decision_hash: Option<Digest>,
+    idempotency_key: Option<Uuid>,
+    execution_id: Option<&'a str>,
+    transaction_hash: Option<&'a str>,
+    transaction_link: Option<&'a str>,
+    /// Whether the gate saw the outcome at a node of its own choosing.
+    confirmed: bool,
+    /// Why it failed, is unknown or was rejected.
+    detail: Option<&'a str>,
+}
+
+impl<'a> Brief<'a> {
+    /// The payment as it stands.
+    pub fn new(payment: &'a Payment) -> Self {
+        let receipt = &payment.receipt;
+        Self {
+            id: payment.id,
+            state: payment.state,
+            since: payment.since,
+            expires_at: payment.expires_at.filter(|_| payment.state.is_waiting()),
+            agent: &payment.agent,
+            summary: payment.consequences().join("; "),
+            effects: &payment.effects,
+            reasons: payment.decision.as_ref().map_or(&[][..], |decision| &decision.reasons).into(),
+            decision_hash: payment.decision_hash,
+            idempotency_key: payment.idempotency_key(),
+            execution_id: receipt.execution_id.as_deref(),
+            transaction_hash: receipt.transaction_hash.as_deref(),
+            transaction_link: receipt.transaction_link.as_deref(),
+            confirmed: receipt.confirmed,
+            detail: Some(payment.detail.as_str()).filter(|detail| !detail.is_empty()),
+        }
+    }
+}
+
+/// A payment in brief.
 pub fn payment(payment: &Payment) -> Value {
-    let Receipt { execution_id, transaction_hash, transaction_link, confirmed } = &payment.receipt;
-    json!({
-        "id": payment.id,
-        "state": payment.state,
-        "since": payment.since,
-        "expiresAt": payment.expires_at.filter(|_| payment.state.is_waiting()),
-        "agent": payment.agent,
-        "summary": payment.consequences().join("; "),
-        "effects": payment.effects,
-        "reasons": payment.decision.as_ref().map_or(&[][..], |decision| &decision.reasons),
-        "decisionHash": payment.decision_hash,
-        "idempotencyKey": payment.idempotency_key(),
-        "executionId": execution_id,
-        "transactionHash": transaction_hash,
-        "transactionLink": transaction_link,
-        "confirmed": confirmed,
-        "detail": Some(&payment.detail).filter(|detail| !detail.is_empty()),
-    })
+    json::value(Brief::new(payment))
+}
+
+/// What was sent, in pi-crypto-gate's fields.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Sent<'a> {
+    to: &'a str,
+    value_wei: Amount,
+    amount: Option<Amount>,
+    chain_id: Option<u64>,
+    token: Option<&'a str>,
+    action: &'a str,
+    spender: Option<&'a str>,
+    #[schemars(with = "Option<String>")]
+    data: Option<&'a Bytes>,
 }
 
 /// A request's result: its decision, its payment and, once it is executed, what was sent.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Outcome")]
+pub struct Reported<'a> {
+    decision: Verdict,
+    #[serde(flatten)]
+    payment: Brief<'a>,
+    /// None if a predecessor made the payment.
+    #[serde(flatten)]
+    grounds: Option<Grounds<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tx: Option<Sent<'a>>,
+    /// Whether this is an earlier request's result.
+    deduplicated: bool,
+    mode: Mode,
+    /// Whether money has moved, or may have.
+    broadcast: bool,
+    /// How many grants are lodged for its hold.
+    grants: usize,
+}
+
+impl<'a> Reported<'a> {
+    /// `mode` is the ledger's.
+    pub fn new(Outcome { payment, deduplicated }: &'a Outcome, mode: Mode) -> Self {
+        let (mut brief, decision) = (Brief::new(payment), payment.decision.as_ref());
+        let tx = decision.filter(|_| payment.state == State::Settled).map(|Decision { proposal, .. }| Sent {
+            to: &proposal.to,
+            value_wei: proposal.amount.filter(|_| proposal.token.is_none()).unwrap_or_default(),
+            amount: proposal.amount,
+            chain_id: proposal.chain_id,
+            token: proposal.token.as_deref(),
+            action: &proposal.action,
+            spender: proposal.spender.as_deref(),
+            data: proposal.call.as_ref().map(|call| &call.calldata),
+        });
+        // A rejected payment must not read as one that is allowed, nor an imported one as undecided.
+        let mut verdict = decision.map_or(Verdict::Allow, |decision| decision.verdict);
+        if payment.state == State::Rejected {
+            (verdict, brief.reasons) = (Verdict::Block, vec!["rejected".to_owned()].into());
+        }
+        Self {
+            decision: verdict,
+            grounds: decision.map(|decision| Grounds::new(decision, Some(payment.id))),
+            preview: tx.as_ref().map(|_| brief.summary.clone()),
+            payment: brief,
+            tx,
+            deduplicated: *deduplicated,
+            mode,
+            broadcast: mode == Mode::Live && (payment.state == State::Settled || payment.state.is_open()),
+            grants: payment.grants.len(),
+        }
+    }
+}
+
+/// A request's result.
 pub fn outcome(outcome: &Outcome, mode: Mode) -> Value {
-    let Outcome { payment: paid, deduplicated } = outcome;
-    let decided = paid.decision.as_ref().map(|decision| json::value(Decided::new(decision, Some(paid.id))));
-    let sent = paid.decision.as_ref().filter(|_| paid.state == State::Settled).map(|Decision { proposal, .. }| {
-        let native = proposal.amount.filter(|_| proposal.token.is_none()).unwrap_or_default();
-        let data = proposal.call.as_ref().map(|call| &call.calldata);
-        json!({
-            "preview": paid.consequences().join("; "),
-            "tx": {
-                "to": proposal.to, "valueWei": native, "amount": proposal.amount, "chainId": proposal.chain_id,
-                "token": proposal.token, "action": proposal.action, "spender": proposal.spender, "data": data,
-            },
-        })
-    });
-    // A rejected payment must not read as one that is allowed, nor an imported one as undecided.
-    let verdict = match paid.state {
-        State::Rejected => Some(json!({ "decision": Verdict::Block, "reasons": ["rejected"] })),
-        _ if paid.decision.is_none() => Some(json!({ "decision": Verdict::Allow })),
-        _ => None,
-    };
-    let broadcast = mode == Mode::Live && (paid.state == State::Settled || paid.state.is_open());
-    let own = json!({ "deduplicated": deduplicated, "mode": mode, "broadcast": broadcast });
-    merged([decided, Some(payment(paid)), sent, verdict, Some(own)].into_iter().flatten())
+    json::value(Reported::new(outcome, mode))
+}
+
+/// What a result means for its caller, as an exit code or an HTTP status says it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upshot {
+    /// Paid or, for a proposal, allowed or held.
+    Done,
+    /// The policy forbids it.
+    Blocked,
+    /// Not paid, for another cause.
+    Refused,
+    /// It may have been paid.
+    Unknown,
+}
+
+impl Upshot {
+    /// For a caller that only proposed.
+    pub fn of_proposing(payment: &Payment) -> Self {
+        match payment.state {
+            State::Rejected => Self::Blocked,
+            _ if is_blocked(payment) => Self::Blocked,
+            state if state.is_open() => Self::Unknown,
+            _ => Self::Done,
+        }
+    }
+
+    /// For a caller that asked for the money to move.
+    pub fn of_paying(payment: &Payment, mode: Mode) -> Self {
+        match payment.state {
+            State::Settled => Self::Done,
+            _ if is_blocked(payment) => Self::Blocked,
+            State::Reserved if mode == Mode::Live => Self::Unknown,
+            state if state.is_open() => Self::Unknown,
+            _ => Self::Refused,
+        }
+    }
+
+    /// The HTTP status that stands for it.
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::Done => StatusCode::OK,
+            Self::Blocked => StatusCode::FORBIDDEN,
+            Self::Refused => StatusCode::CONFLICT,
+            Self::Unknown => StatusCode::ACCEPTED,
+        }
+    }
+}
+
+fn is_blocked(payment: &Payment) -> bool {
+    payment.decision.as_ref().is_some_and(|decision| decision.verdict == Verdict::Block)
 }
 
 /// A budget and its use, in base units and for people.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Budget")]
+struct Used<'a> {
+    /// `native`, or the token's address.
+    asset: String,
+    symbol: &'a str,
+    decimals: u8,
+    chain_ids: &'a [u64],
+    /// `everyone`, or `agent` for one that each agent has to itself.
+    scope: &'static str,
+    window_seconds: u64,
+    cap: Amount,
+    per_payment: Amount,
+    spent: Amount,
+    left: Amount,
+    frees_at: Option<Time>,
+    summary: String,
+}
+
+impl<'a> Used<'a> {
+    fn new(used: &'a BudgetUse) -> Self {
+        let BudgetUse { budget, used: answer } = used;
+        Self {
+            asset: crate::action::asset_key(budget.asset.token),
+            symbol: &budget.asset.symbol,
+            decimals: budget.asset.decimals,
+            chain_ids: &budget.chain_ids,
+            scope: if budget.question.scope == Scope::Agent { "agent" } else { "everyone" },
+            window_seconds: budget.question.window_seconds,
+            cap: budget.per_window,
+            per_payment: budget.per_payment,
+            spent: answer.total,
+            left: used.left(),
+            frees_at: answer.frees_at,
+            summary: used.to_string(),
+        }
+    }
+}
+
+/// A budget and its use.
 pub fn budget(used: &BudgetUse) -> Value {
-    let BudgetUse { budget, used: answer } = used;
-    json!({
-        "asset": crate::action::asset_key(budget.asset.token),
-        "symbol": budget.asset.symbol,
-        "decimals": budget.asset.decimals,
-        "chainIds": budget.chain_ids,
-        "windowSeconds": budget.question.window_seconds,
-        "cap": budget.per_window,
-        "perPayment": budget.per_payment,
-        "spent": answer.total,
-        "left": used.left(),
-        "freesAt": answer.frees_at,
-        "summary": used.to_string(),
-    })
+    json::value(Used::new(used))
+}
+
+/// The gate at one moment.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(rename = "Status")]
+pub struct Overview<'a> {
+    mode: Mode,
+    gate_public_key: PublicKey,
+    records: u64,
+    head: Option<Digest>,
+    policy_version: &'a str,
+    frozen: bool,
+    frozen_because: Option<&'a str>,
+    budgets: Vec<Used<'a>>,
+    held: Vec<Brief<'a>>,
+    reserved: Vec<Brief<'a>>,
+    /// Payments that may have moved money and have not ended.
+    open: Vec<Brief<'a>>,
+}
+
+impl<'a> Overview<'a> {
+    /// `status` is this gate's.
+    pub fn new(gate: &Gate, status: &'a Status) -> Self {
+        let waiting = |state| status.waiting.iter().filter(|payment| payment.state == state).map(Brief::new).collect();
+        Self {
+            mode: gate.location().mode,
+            gate_public_key: gate.public_key(),
+            records: status.head.count,
+            head: status.head.hash,
+            policy_version: &status.policy_version,
+            frozen: status.frozen.is_some(),
+            frozen_because: status.frozen.as_deref(),
+            budgets: status.budgets.iter().map(Used::new).collect(),
+            held: waiting(State::Held),
+            reserved: waiting(State::Reserved),
+            open: status.open.iter().map(Brief::new).collect(),
+        }
+    }
+}
+
+/// Why a request got no result.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// Always false.
+    pub ok: bool,
+    /// A stable name for the cause.
+    pub error: String,
+    /// The cause, for a person.
+    pub message: String,
 }
 
 impl std::fmt::Display for BudgetUse {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (asset, hours) = (&self.budget.asset, self.budget.question.window_seconds.div_ceil(3600));
+        let (asset, seconds) = (&self.budget.asset, self.budget.question.window_seconds);
+        let span = if seconds % 3600 == 0 { format!("{} h", seconds / 3600) } else { format!("{seconds} s") };
         let [spent, cap, left] =
             [self.used.total, self.budget.per_window, self.left()].map(|amount| asset.show(amount));
-        write!(f, "{spent} of {cap} used in {hours} h, {left} left")?;
+        let whose = if self.budget.question.scope == Scope::Agent { " by this agent" } else { "" };
+        write!(f, "{spent} of {cap} used{whose} in {span}, {left} left")?;
         if !self.budget.chain_ids.is_empty() {
             write!(f, ", on chains {:?}", self.budget.chain_ids)?;
         }

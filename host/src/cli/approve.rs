@@ -136,3 +136,7 @@ pub fn grants(args: &Grants, out: &mut Output) -> Result<Exit> {
     })?;
     Ok(Exit::Done)
 }
+
+pub fn freeze_remote(_remote: &spendgate::Remote, _args: &super::args::Noted, _out: &mut Output) -> Result<Exit> {
+    Err(Error::Usage("a remote freeze is not built".to_owned()))
+}

@@ -5,7 +5,7 @@ mod bundles;
 use std::path::PathBuf;
 
 pub use bundles::*;
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use spendgate::{Address, Flags, Time, Uuid};
 
 const EXIT_CODES: &str = "Exit codes: 0 done, allowed or held; 1 internal fault; 2 usage or bad configuration; \
@@ -48,7 +48,7 @@ pub enum Command {
     /// List grants, newest first
     Grants(Grants),
     /// Check the ledger, an export or a predecessor's log
-    Verify(Verify),
+    Verify(super::verify::Args),
     /// Stop all payments from this home
     Freeze(Noted),
     /// Let payments go again
@@ -65,6 +65,17 @@ pub enum Command {
     Import(Import),
     /// Serve the gate to an agent as MCP tools, over stdio
     Mcp(Place),
+    /// Serve the gate to many agents over HTTP: MCP, a JSON API and JSON-RPC
+    Serve(super::serve::Args),
+    /// Give agents tokens for `serve`, and take them away
+    #[command(subcommand)]
+    Agent(super::serve::AgentCommand),
+    /// Open the approver's page: held payments, budgets and the audit trail
+    Console(super::console::Args),
+    /// Answer an HTTP 402 challenge with a payment header
+    X402(super::x402::Args),
+    /// Publish the ledger's signed head onchain
+    Anchor(super::anchor::Args),
     /// Work with policy documents
     #[command(subcommand)]
     Policy(PolicyCommand),
@@ -296,23 +307,6 @@ pub struct Grants {
     /// At most this many; 0 for all
     #[arg(long, value_name = "N", default_value_t = 1000)]
     pub limit: usize,
-    #[command(flatten)]
-    pub place: Place,
-}
-
-#[derive(Args)]
-pub struct Verify {
-    /// An export or a predecessor's log [default: the ledger]
-    pub file: Option<PathBuf>,
-    /// Every record must be signed with this key, or the one in this file [default: the policy's gatePublicKey]
-    #[arg(long, value_name = "KEY")]
-    pub pubkey: Option<String>,
-    /// Also re-run each decision through the bundle that made it
-    #[arg(long)]
-    pub replay: bool,
-    /// A bundle or policy for --replay, or a directory of them [default: those that the home keeps]
-    #[arg(long, visible_alias = "bundles", value_name = "PATH", requires = "replay", value_hint = ValueHint::AnyPath)]
-    pub bundle: Vec<PathBuf>,
     #[command(flatten)]
     pub place: Place,
 }

@@ -1,23 +1,29 @@
 //! The command-line front end: it parses, calls the library and prints.
 
+mod anchor;
 mod approve;
 mod args;
 mod bundles;
+mod client;
+mod console;
 mod demo;
 mod operate;
 mod output;
 mod pay;
 mod records;
+mod serve;
 mod setup;
+mod shown;
 mod stateless;
 mod verify;
+mod x402;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command, Place, PolicyCommand};
 use clap::{CommandFactory, Parser};
 use output::{Exit, Output};
-use spendgate::{Error, Gate, Result, Settings, Variables};
+use spendgate::{Error, Gate, Remote, Result, Settings, Variables};
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -36,6 +42,13 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, out: &mut Output) -> Result<Exit> {
+    let command = match Remote::named_by(&Variables::of_process())? {
+        Some(remote) => match client::run(&remote, command, out)? {
+            Ok(exit) => return Ok(exit),
+            Err(command) => command,
+        },
+        None => command,
+    };
     match command {
         Command::Demo => demo::run(out),
         Command::Init(args) => setup::init(&args, out),
@@ -61,6 +74,11 @@ fn run(command: Command, out: &mut Output) -> Result<Exit> {
         Command::Bundle(command) => bundles::bundle(command, out),
         Command::Trust(command) => bundles::trust(command, out),
         Command::Evaluate { policy } => stateless::evaluate(policy.as_deref(), out),
+        Command::Serve(args) => serve::serve(args, out),
+        Command::Agent(command) => serve::agent(command, out),
+        Command::Anchor(args) => anchor::run(args, out),
+        Command::Console(args) => console::run(args, out),
+        Command::X402(args) => x402::run(args, out),
         Command::Key => stateless::key(out),
         Command::Mcp(place) => {
             let server = spendgate::mcp::Server::new(settings(&place)?)?;

@@ -1,67 +1,25 @@
 //! `status`, `freeze`, `unfreeze`, `reconcile`, `resolve` and `recover`.
 
 use serde_json::json;
-use spendgate::{Error, Gate, Mode, Payment, Result, State, Variables, report};
+use spendgate::{Error, Gate, Mode, Payment, Result, Variables, report};
 
 use super::args::{Noted, Place, Recover, Resolve};
-use super::output::{self, BAD, Exit, GOOD, Output, PLAIN, WAIT};
-use super::{block_on, likeliest, settings};
+use super::output::{self, BAD, Exit, GOOD, Output, WAIT};
+use super::{block_on, likeliest, settings, shown};
 
 const LISTED: usize = 1000;
 
-fn list(title: &str, payments: &[&Payment], out: &mut Output) -> Result<()> {
-    if !payments.is_empty() {
-        out.headline(WAIT, title, payments.len())?;
-    }
-    for payment in payments {
-        out.line(format_args!("   {}  {}  {}", payment.id, payment.state.name(), payment.consequences().join("; ")))?;
-        let why = match (&payment.decision, payment.expires_at) {
-            (Some(decision), Some(expiry)) if payment.state == State::Held => {
-                format!("{}; lapses at {expiry}", decision.reasons.join(", "))
-            }
-            (None, _) => "imported; the predecessor's log does not say how it ended".to_owned(),
-            _ => payment.detail.clone(),
-        };
-        let hash = payment.receipt.transaction_hash.as_deref().unwrap_or_default();
-        out.line(format!("      since {}  {why}  {hash}", payment.since).trim_end())?;
-    }
-    Ok(())
-}
-
-fn as_json(payments: &[&Payment]) -> Vec<serde_json::Value> {
+fn as_json(payments: &[&Payment]) -> serde_json::Value {
     payments.iter().copied().map(report::payment).collect()
 }
 
 pub fn status(place: &Place, out: &mut Output) -> Result<Exit> {
     let gate = likeliest(settings(place)?)?;
-    let (status, location) = (gate.status(LISTED)?, gate.location());
-    let (held, reserved): (Vec<_>, Vec<_>) = status.waiting.iter().partition(|payment| payment.state == State::Held);
-    let open: Vec<_> = status.open.iter().collect();
-    let json = json!({
-        "ledger": location.path, "mode": location.mode, "gatePublicKey": gate.public_key(), "records": status.head.count, "head": status.head.hash,
-        "policyVersion": status.policy_version, "frozen": status.frozen.is_some(), "frozenBecause": status.frozen,
-        "budgets": status.budgets.iter().map(report::budget).collect::<Vec<_>>(),
-        "held": as_json(&held), "reserved": as_json(&reserved), "open": as_json(&open),
-    });
-    out.either(&json, |out| {
-        out.headline(
-            PLAIN,
-            location.mode.name(),
-            format_args!("{}, {} records", location.path.display(), status.head.count),
-        )?;
-        out.field("gate", gate.public_key())?;
-        out.field("policy", &status.policy_version)?;
-        status.frozen.iter().try_for_each(|words| out.headline(BAD, "FROZEN", words))?;
-        status.budgets.iter().try_for_each(|budget| out.field("budget", budget))?;
-        list("held", &held, out)?;
-        list("reserved", &reserved, out)?;
-        list("open", &open, out)?;
-        if open.is_empty() { Ok(()) } else { out.field("next", NEXT_FOR_OPEN) }
-    })?;
+    let (status, ledger) = (gate.status(LISTED)?, gate.location().path.display().to_string());
+    let json = report::merged([json!(report::Overview::new(&gate, &status)), json!({ "ledger": ledger })]);
+    out.either(&json, |out| shown::status(&json, &ledger, out))?;
     Ok(Exit::Done)
 }
-
-const NEXT_FOR_OPEN: &str = "open payments count as spent; run `spendgate reconcile`, or check the wallet and run `spendgate resolve ID --paid` or `--unpaid`";
 
 pub fn freeze(args: &Noted, out: &mut Output) -> Result<Exit> {
     // First, since it works whatever is wrong with the settings or the ledgers.
@@ -113,9 +71,9 @@ pub fn reconcile(place: &Place, out: &mut Output) -> Result<Exit> {
     }
     let (open, ended): (Vec<_>, Vec<_>) = payments.iter().partition(|payment| payment.state.is_open());
     out.either(&json!({ "ended": as_json(&ended), "open": as_json(&open) }), |out| {
-        list("ended", &ended, out)?;
-        list("open", &open, out)?;
-        if open.is_empty() { out.line("no payment is open") } else { out.field("next", NEXT_FOR_OPEN) }
+        shown::list("ended", &as_json(&ended), out)?;
+        shown::list("open", &as_json(&open), out)?;
+        if open.is_empty() { out.line("no payment is open") } else { out.field("next", shown::NEXT_FOR_OPEN) }
     })?;
     Ok(if open.is_empty() { Exit::Done } else { Exit::Unknown })
 }

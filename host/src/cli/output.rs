@@ -8,6 +8,7 @@ use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::json;
+use spendgate::report::Upshot;
 use spendgate::{Error, Inert, Result};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -23,6 +24,17 @@ pub enum Exit {
     Blocked = 3,
     Refused = 4,
     Unknown = 5,
+}
+
+impl From<Upshot> for Exit {
+    fn from(upshot: Upshot) -> Self {
+        match upshot {
+            Upshot::Done => Self::Done,
+            Upshot::Blocked => Self::Blocked,
+            Upshot::Refused => Self::Refused,
+            Upshot::Unknown => Self::Unknown,
+        }
+    }
 }
 
 pub struct Output {
@@ -118,26 +130,29 @@ impl Output {
         self.write(|stdout| writeln!(stdout, "{closer}{}", rest.strip_prefix('{').unwrap_or(&rest)))
     }
 
+    /// Says why a command got no result.
+    pub fn failure(&mut self, code: &str, message: &str, problems: &[String], exit: Exit) -> Exit {
+        if self.json {
+            drop(self.end_list(&json!({ "ok": false, "error": code, "message": message, "problems": problems })));
+        }
+        drop(self.flush());
+        match problems {
+            [] => note(format_args!("{}: {message}", if exit == Exit::Refused { "refused" } else { "error" })),
+            _ => note("error: the policy is not valid:"),
+        }
+        problems.iter().for_each(|problem| note(format_args!("   {problem}")));
+        exit
+    }
+
     pub fn finish(mut self, result: Result<Exit>) -> ExitCode {
         let exit = result.and_then(|exit| self.flush().map(|()| exit)).unwrap_or_else(|error| {
             let problems = if let Error::Policy(problems) = &error { problems.as_slice() } else { &[] };
-            if self.json {
-                drop(self.end_list(
-                    &json!({ "ok": false, "error": error.code(), "message": error.to_string(), "problems": problems }),
-                ));
-            }
-            drop(self.flush());
             let exit = match error {
                 Error::Usage(_) | Error::Config(_) | Error::Policy(_) => Exit::Usage,
                 Error::Refused { .. } | Error::Damaged(_) => Exit::Refused,
                 _ => Exit::Fault,
             };
-            match problems {
-                [] => note(format_args!("{}: {error}", if exit == Exit::Refused { "refused" } else { "error" })),
-                _ => note("error: the policy is not valid:"),
-            }
-            problems.iter().for_each(|problem| note(format_args!("   {problem}")));
-            exit
+            self.failure(error.code(), &error.to_string(), problems, exit)
         });
         ExitCode::from(exit as u8)
     }

@@ -1,12 +1,11 @@
 //! `propose`, `pay` and `execute`.
 
-use spendgate::{
-    Decision, Error, Gate, Location, Mode, Outcome, Payload, Purpose, Request, Result, State, Verdict, report,
-};
+use spendgate::report::{self, Upshot};
+use spendgate::{Error, Gate, Location, Mode, Outcome, Payload, Purpose, Request, Result, State};
 
 use super::args::{Execute, Propose};
-use super::output::{self, BAD, Exit, GOOD, Output, WAIT};
-use super::{block_on, settings};
+use super::output::{self, Exit, Output};
+use super::{block_on, settings, shown};
 
 fn open(args: Propose) -> Result<(Gate, Request)> {
     let settings = settings(&args.place)?;
@@ -29,12 +28,7 @@ pub fn propose(args: Propose, out: &mut Output) -> Result<Exit> {
     let (gate, request) = open(args)?;
     let outcome = gate.propose(&request)?;
     show(&gate, &outcome, out)?;
-    Ok(match outcome.payment.state {
-        State::Rejected => Exit::Blocked,
-        _ if is_blocked(&outcome) => Exit::Blocked,
-        state if state.is_open() => Exit::Unknown,
-        _ => Exit::Done,
-    })
+    Ok(Upshot::of_proposing(&outcome.payment).into())
 }
 
 pub fn pay(args: Propose, out: &mut Output) -> Result<Exit> {
@@ -63,96 +57,18 @@ pub fn execute(args: &Execute, out: &mut Output) -> Result<Exit> {
     conclude(&gate, gate.execute(id), out)
 }
 
-fn is_blocked(outcome: &Outcome) -> bool {
-    outcome.payment.decision.as_ref().is_some_and(|decision| decision.verdict == Verdict::Block)
-}
-
 fn conclude(gate: &Gate, paying: impl Future<Output = Result<Outcome>>, out: &mut Output) -> Result<Exit> {
     let spinner = (gate.location().mode == Mode::Live).then(|| output::waiting("paying"));
     let outcome = block_on(paying)?;
     drop(spinner);
     show(gate, &outcome, out)?;
-    Ok(match outcome.payment.state {
-        State::Settled => Exit::Done,
-        _ if is_blocked(&outcome) => Exit::Blocked,
-        State::Reserved if gate.location().mode == Mode::Live => Exit::Unknown,
-        state if state.is_open() => Exit::Unknown,
-        _ => Exit::Refused,
-    })
+    Ok(Upshot::of_paying(&outcome.payment, gate.location().mode).into())
 }
 
 pub fn show(gate: &Gate, outcome: &Outcome, out: &mut Output) -> Result<()> {
-    let (mode, payment) = (gate.location().mode, &outcome.payment);
-    out.either(&report::outcome(outcome, mode), |out| {
-        let (style, word) = match payment.state {
-            _ if is_blocked(outcome) => (BAD, "BLOCK"),
-            State::Reserved => (GOOD, "ALLOW"),
-            State::Held => (WAIT, "NEEDS APPROVAL"),
-            State::Settled if mode == Mode::Live => (GOOD, "PAID"),
-            State::Settled => (GOOD, "EXECUTED"),
-            State::Failed => (BAD, "FAILED"),
-            State::Rejected => (BAD, "REJECTED"),
-            State::Lapsed | State::Blocked => (BAD, "LAPSED"),
-            State::Sending | State::Sent | State::Unknown => (WAIT, "NOT YET KNOWN"),
-        };
-        let mut consequences = payment.consequences().into_iter();
-        out.headline(style, word, consequences.next().unwrap_or_else(|| "the request cannot be read".to_owned()))?;
-        consequences.try_for_each(|line| out.line(format_args!("   {line}")))?;
-        if let Some(decision) = payment.decision.as_ref().filter(|_| payment.state.is_waiting() || is_blocked(outcome))
-        {
-            show_checks(decision, out)?;
-        }
-        let receipt = &payment.receipt;
-        let facts = [
-            ("cause", Some(&payment.detail)),
-            ("transaction", receipt.transaction_hash.as_ref()),
-            ("link", receipt.transaction_link.as_ref()),
-        ];
-        for (name, value) in facts {
-            value.filter(|value| !value.is_empty()).map_or(Ok(()), |value| out.field(name, value))?;
-        }
-        out.field("receipt", payment.id)?;
-        if outcome.deduplicated {
-            let state =
-                if payment.state == State::Settled && mode == Mode::Live { "paid" } else { payment.state.name() };
-            out.field(
-                "replayed",
-                format_args!("this decision was {state} at {}; this request added no payment", payment.since),
-            )?;
-        }
-        advise(gate, outcome, out)
+    let json = report::outcome(outcome, gate.location().mode);
+    out.either(&json, |out| {
+        let has_approver = outcome.payment.state != State::Held || !gate.approvers()?.is_empty();
+        shown::outcome(&json, has_approver, out)
     })
-}
-
-pub fn show_checks(decision: &Decision, out: &mut Output) -> Result<()> {
-    decision.checks.iter().try_for_each(|check| {
-        let mark = if check.passed() { '✓' } else { '✗' };
-        out.line(format_args!("   {mark} {}: {}", check.name, decision.explain(check)))
-    })
-}
-
-fn advise(gate: &Gate, outcome: &Outcome, out: &mut Output) -> Result<()> {
-    let (id, payment) = (outcome.payment.id, &outcome.payment);
-    match payment.state {
-        State::Reserved if gate.location().mode == Mode::Live && !is_blocked(outcome) => {
-            out.field("send with", format_args!("spendgate execute {id}"))?;
-            payment.expires_at.map_or(Ok(()), |expiry| out.field("lapses at", expiry))
-        }
-        State::Held => {
-            if !payment.grants.is_empty() {
-                out.field("grants", format_args!("{}; `spendgate execute {id}` spends them", payment.grants.len()))?;
-            }
-            if gate.approvers()?.is_empty() {
-                out.field("first", spendgate::NO_APPROVER)?;
-            }
-            out.field("approve with", format_args!("spendgate approve {id}"))?;
-            payment.expires_at.map_or(Ok(()), |expiry| out.field("lapses at", expiry))
-        }
-        State::Settled if gate.location().mode == Mode::DryRun => out.field("dry-run", "nothing was sent, and no funds moved"),
-        State::Failed => out.field("next", "no money moved; the same request may be tried again"),
-        state if state.is_open() => {
-            out.field("next", "it may have been paid, and counts as spent. Repeat it unchanged or run `spendgate reconcile`; never reword it")
-        }
-        _ => Ok(()),
-    }
 }

@@ -84,6 +84,7 @@ fn row(record: &Record) -> String {
         Event::Refused { code, detail } => format!("{detail} ({code})"),
         Event::LogImported { records, file, .. } => format!("{records} records of {file}"),
         Event::Activated { policy_version, .. } => policy_version.clone(),
+        Event::AgentAdded { name } | Event::AgentRevoked { name } => name.clone(),
         Event::Trusted { keys, threshold } => format!("{threshold} of {} keys", keys.len()),
         Event::Lapsed {} | Event::Replayed {} => String::new(),
         Event::Rejected { detail }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use spendgate::rail::Diagnosis;
-use spendgate::{Bundle, Error, Gate, Mode, Policy, PrivateKey, RailName, Result, Settings};
+use spendgate::{Bundle, Error, Gate, Mode, Policy, PrivateKey, Result, Settings};
 
 use super::args::{Init, Keygen, Place};
 use super::output::{self, BAD, Exit, GOOD, Output};
@@ -137,7 +137,7 @@ pub fn check_policy(file: Option<PathBuf>, out: &mut Output) -> Result<Exit> {
 fn examine(mut settings: Settings) -> Vec<Diagnosis> {
     let diagnosis = |name, found: Result<String>| Diagnosis::new(name, found.map_err(|error| error.to_string()));
     // As `mcp` would choose.
-    settings.rail = settings.rail.or(settings.has_api_key().then_some(RailName::KeeperHub));
+    settings.infer_rail();
     let pinned = if settings.home.is_pinned() {
         "pinned"
     } else {

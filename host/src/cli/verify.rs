@@ -10,12 +10,29 @@ use spendgate::{
     verify_file,
 };
 
-use super::args::{Backtest, Place, Verify};
+use super::args::{Backtest, Place};
 use super::output::{self, BAD, Exit, GOOD, Output, PLAIN};
 use super::{likeliest, settings};
 
+#[derive(clap::Args)]
+pub struct Args {
+    /// An export or a predecessor's log [default: the ledger]
+    pub file: Option<PathBuf>,
+    /// Every record must be signed with this key, or the one in this file [default: the policy's gatePublicKey]
+    #[arg(long, value_name = "KEY")]
+    pub pubkey: Option<String>,
+    /// Also re-run each decision through the bundle that made it
+    #[arg(long)]
+    pub replay: bool,
+    /// A bundle or policy for --replay, or a directory of them [default: those that the home keeps]
+    #[arg(long, visible_alias = "bundles", value_name = "PATH", requires = "replay", value_hint = clap::ValueHint::AnyPath)]
+    pub bundle: Vec<PathBuf>,
+    #[command(flatten)]
+    pub place: Place,
+}
+
 /// The key that records must be signed with, if the user or the policy names one.
-fn expected_key(args: &Verify, settings: &Settings) -> Result<Option<PublicKey>> {
+fn expected_key(args: &Args, settings: &Settings) -> Result<Option<PublicKey>> {
     if let Some(given) = &args.pubkey {
         return PublicKey::from_text_or_file(given).map(Some);
     }
@@ -41,7 +58,7 @@ fn index(paths: &[PathBuf]) -> Result<HashMap<String, PathBuf>> {
     Ok(index)
 }
 
-fn replay<'a>(args: &Verify, settings: &'a Settings) -> Result<Replay<'a>> {
+fn replay<'a>(args: &Args, settings: &'a Settings) -> Result<Replay<'a>> {
     let index = index(&args.bundle)?;
     let built_in = [settings.policy.clone(), Some(Arc::new(Bundle::plain("{}")))];
     Ok(Replay::new(settings.home.sandbox()?, move |version| match index.get(version) {
@@ -54,7 +71,7 @@ fn replay<'a>(args: &Verify, settings: &'a Settings) -> Result<Replay<'a>> {
     }))
 }
 
-pub fn verify(args: &Verify, out: &mut Output) -> Result<Exit> {
+pub fn verify(args: &Args, out: &mut Output) -> Result<Exit> {
     let settings = settings(&args.place)?;
     let key = expected_key(args, &settings)?;
     let mut replay = args.replay.then(|| replay(args, &settings)).transpose()?;

@@ -117,9 +117,9 @@ impl Gate {
         transaction: &mut Transaction,
         policy: &mut Policy,
         request: &Request,
+        stop: Option<Check>,
     ) -> Result<(Outcome, Option<Cleared>)> {
         let prepared = policy.prepare(request);
-        let stop = self.stop(transaction, policy)?;
         let window_seconds = policy.terms().duplicate_window_seconds;
         let known = prepared
             .identity

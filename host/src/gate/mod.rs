@@ -1,28 +1,39 @@
 //! A payment's way from request to result. Every front end goes through these functions.
 
+mod agents;
+mod anchor;
 mod approve;
 mod drive;
+mod group;
 mod import;
 mod judge;
+mod looping;
 mod operate;
 mod pay;
 mod policies;
 mod reconcile;
 mod records;
+mod status;
 mod swap;
+mod views;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use approve::{Approval, Lodged};
+pub use agents::*;
+pub use anchor::*;
+pub use approve::*;
+
 pub use import::Import;
 pub(crate) use judge::{CHANGED, EXPIRED, FROZEN};
-pub use operate::{BudgetUse, Status};
+pub use looping::{LOOPING, REFUSAL_BYTES_PER_DAY};
 pub use policies::NO_POLICY;
 use policies::Policies;
-pub use records::Filter;
+pub use records::*;
+pub use status::*;
 pub use swap::{check_bundle, install, set_trust};
 use tempfile::TempDir;
 use uuid::Uuid;
+pub use views::*;
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode};
@@ -77,6 +88,10 @@ struct Shared {
     rail: Option<Arc<dyn Rail>>,
     /// Read-locked by each task that drives a payment.
     driving: Arc<tokio::sync::RwLock<()>>,
+    group: group::Group,
+    loops: looping::Loops,
+    /// Requests by verdict, and then replays.
+    tally: [std::sync::atomic::AtomicU64; 4],
     /// Holds the empty ledger that is shown in place of one that was never started.
     _scratch: Option<TempDir>,
 }
@@ -179,6 +194,9 @@ impl Gate {
             spends,
             rail,
             driving: Arc::default(),
+            group: Default::default(),
+            loops: Default::default(),
+            tally: Default::default(),
             _scratch: scratch,
         }));
         if is_checked {

@@ -8,50 +8,14 @@ use super::{Core, Gate};
 use crate::bundle::Bundle;
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode, Receipt};
-use crate::facts::Answer;
+
 use crate::home::Settings;
-use crate::ledger::{Head, Ledger, Location, Recovery, Transaction};
-use crate::module::{Budget, Description};
+use crate::ledger::{Ledger, Location, Recovery};
+use crate::module::Description;
 use crate::payment::Payment;
 use crate::rail::Diagnosis;
-use crate::time::Time;
 
 const WORDS_BYTES: usize = 8 * 1024;
-
-/// A budget and what counts against it.
-#[derive(Clone, Debug)]
-pub struct BudgetUse {
-    /// The cap.
-    pub budget: Budget,
-    /// Paid within its window, reserved or open.
-    pub used: Answer,
-}
-
-impl BudgetUse {
-    /// What can still be spent in the window.
-    pub fn left(&self) -> crate::Amount {
-        self.budget.per_window.saturating_sub(self.used.total)
-    }
-}
-
-/// The gate at one moment.
-#[derive(Clone, Debug)]
-pub struct Status {
-    /// The ledger's time.
-    pub now: Time,
-    /// The ledger's length and last hash.
-    pub head: Head,
-    /// The operator's words, while it is frozen.
-    pub frozen: Option<String>,
-    /// The policy in force or, with none configured, the one last used.
-    pub policy_version: String,
-    /// That policy's budgets.
-    pub budgets: Vec<BudgetUse>,
-    /// Payments that are held, or reserved on a live rail, the next to lapse first.
-    pub waiting: Vec<Payment>,
-    /// Payments that may have moved money and have not ended, oldest first.
-    pub open: Vec<Payment>,
-}
 
 /// An operator's words, if they fit in a record.
 pub(super) fn words(text: &str) -> Result<String> {
@@ -60,39 +24,6 @@ pub(super) fn words(text: &str) -> Result<String> {
 }
 
 impl Gate {
-    /// The budgets, and up to `limit` each of the waiting and the open payments. Nothing is written.
-    pub fn status(&self, limit: usize) -> Result<Status> {
-        let Core { ledger, policies } = &mut *self.core();
-        let last_used = ledger.read(|transaction| Ok(transaction.standing().policy_version.clone()))?;
-        let policy = &mut policies.current(last_used.as_deref())?.policy;
-        let budgets = policy.describe()?.budgets;
-        ledger.peek(|transaction| {
-            let budgets = budgets.into_iter().map(|budget| self.use_of(transaction, budget)).collect::<Result<_>>()?;
-            Ok(Status {
-                now: transaction.now(),
-                head: transaction.standing().head,
-                frozen: self.frozen(transaction)?,
-                policy_version: policy.version().to_owned(),
-                budgets,
-                waiting: transaction.waiting(limit)?,
-                open: transaction.open(limit)?,
-            })
-        })
-    }
-
-    /// What counts against one budget now.
-    pub fn budget_use(&self, budget: Budget) -> Result<BudgetUse> {
-        self.core().ledger.peek(|transaction| self.use_of(transaction, budget))
-    }
-
-    fn use_of(&self, transaction: &mut Transaction, budget: Budget) -> Result<BudgetUse> {
-        let questions = [&[budget.question], budget.less.as_slice()].concat();
-        let answers = transaction.answers(&questions, self.settings().agent.as_deref().unwrap_or_default(), None)?;
-        let used =
-            answers.into_iter().reduce(|used, less| Answer { total: used.total.saturating_sub(less.total), ..used });
-        Ok(BudgetUse { budget, used: used.unwrap_or_default() })
-    }
-
     /// The bundle in force, and its policy laid out for display.
     pub fn describe(&self) -> Result<(std::sync::Arc<Bundle>, Description)> {
         let Core { policies, .. } = &mut *self.core();

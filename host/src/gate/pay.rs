@@ -1,5 +1,7 @@
 //! What an agent can ask of the gate.
 
+use std::sync::atomic::Ordering;
+
 use uuid::Uuid;
 
 use super::judge::{self, Cleared};
@@ -9,32 +11,61 @@ use crate::error::{Error, Result};
 use crate::event::{Event, Mode, Receipt};
 use crate::ledger::Transaction;
 use crate::module::Policy;
-use crate::payment::{Payment, State};
+use crate::payment::{Counted, Payment, State};
 use crate::request::{Purpose, Request};
 
+/// How far a request asks to be taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wish {
+    Propose,
+    Pay,
+}
+
+/// A request that is in the ledger.
+pub(super) struct Admitted {
+    pub outcome: Outcome,
+    /// Present if it is to be sent.
+    pub cleared: Option<Cleared>,
+    pub written_bytes: usize,
+}
+
 impl Gate {
-    /// Refuses a request that cannot be judged, and loads the policy before the ledger is locked.
-    fn vet(&self, request: &Request) -> Result<()> {
+    /// Refuses a request that cannot be judged.
+    pub(super) fn vet(&self, request: &Request) -> Result<()> {
         request.check_size()?;
         if request.purpose.is_none() {
             return Err(Error::Usage("a request to the gate needs a purpose".to_owned()));
         }
-        self.check_policy()?;
         if self.location().mode == Mode::Live && !request.purpose.as_ref().is_some_and(Purpose::is_stated) {
+            self.check_policy()?;
             return Err(Error::Usage(
                 "a live payment needs a reason or an epoch, which is what tells a retry from a new payment".to_owned(),
             ));
         }
-        Ok(())
+        self.check_not_looping(request.agent())
+    }
+
+    /// The payment with this id, if this agent asked for it. Another's is as unknown as any.
+    pub fn payment_of(&self, agent: &str, id: Uuid) -> Result<Payment> {
+        let payment = self.payment(id)?.filter(|payment| payment.agent == agent);
+        payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))
     }
 
     /// What the policy would say to a request now. Nothing is reserved or recorded.
     pub fn probe(&self, request: &Request) -> Result<Decision> {
+        self.probe_as(request.agent(), request)
+    }
+
+    /// Like [`Self::probe`], under this agent's budgets even if the request has no purpose.
+    pub fn probe_as(&self, agent: &str, request: &Request) -> Result<Decision> {
         request.check_size()?;
         let Core { ledger, policies } = &mut *self.core();
         let policy = &mut policies.current(None)?.policy;
         ledger.peek(|transaction| {
             let prepared = policy.prepare(request);
+            // Added once it is prepared, so that a request with no purpose has no key and no twins.
+            let purpose = request.purpose.clone().or_else(|| Some(Purpose::new(agent, None, None)));
+            let request = &Request { purpose, ..request.clone() };
             match self.stop(transaction, policy)? {
                 Some(stop) => Ok(policy.draft(request.clone(), &prepared, None).conclude(vec![stop])),
                 None => judge::decide(transaction, policy, request, &prepared, Uuid::nil(), None),
@@ -45,27 +76,76 @@ impl Gate {
     /// Judges a request and, if it is allowed, reserves its amount. A decision that is already
     /// known gets its result so far, before any cap is looked at. Nothing is sent.
     pub fn propose(&self, request: &Request) -> Result<Outcome> {
-        let outcome = self.propose_all(std::slice::from_ref(request))?.pop();
-        outcome.ok_or_else(|| Error::Fault("a request came to nothing".to_owned()))
+        self.vet(request)?;
+        self.admit_one(request, Wish::Propose).map(|admitted| self.tallied(admitted.outcome, admitted.written_bytes))
+    }
+
+    /// Like [`Self::propose`], sharing a write to disk with others after [`Self::group_commits`].
+    pub async fn propose_grouped(&self, request: &Request) -> Result<Outcome> {
+        let Admitted { outcome, written_bytes, .. } = self.admit_grouped(request, Wish::Propose).await?;
+        Ok(self.tallied(outcome, written_bytes))
     }
 
     /// Proposes requests in order, with one write to disk for them all.
     pub fn propose_all(&self, requests: &[Request]) -> Result<Vec<Outcome>> {
         requests.iter().try_for_each(|request| self.vet(request))?;
+        let admitted = self.admit_all(requests.iter().map(|request| (request, Wish::Propose)))?;
+        Ok(admitted.into_iter().map(|admitted| admitted.outcome).collect())
+    }
+
+    pub(super) fn admit_one(&self, request: &Request, wish: Wish) -> Result<Admitted> {
+        let admitted = self.admit_all([(request, wish)].into_iter())?.pop();
+        admitted.ok_or_else(|| Error::Fault("a request came to nothing".to_owned()))
+    }
+
+    pub(super) fn admit_all<'a>(&self, requests: impl Iterator<Item = (&'a Request, Wish)>) -> Result<Vec<Admitted>> {
+        // Loads the policy before the ledger is locked.
+        self.check_policy()?;
         self.write(|transaction, policies| {
             let policy = self.deciding(transaction, policies, None)?;
-            let propose = |request| {
-                let (mut outcome, _) = self.admit(transaction, policy, request)?;
-                // A dry run stays reserved after a later check has blocked it or its hold has
-                // lapsed. That is no result to replay.
+            let stop = self.stop(transaction, policy)?;
+            let admit = |(request, wish)| {
+                let before = transaction.written_bytes();
+                let (mut outcome, mut cleared) = self.admit(transaction, policy, request, stop.clone())?;
                 let payment = &mut outcome.payment;
-                if payment.state == State::Reserved && !payment.decision.as_ref().is_some_and(Decision::clears) {
-                    self.judge_again(transaction, policy, payment)?;
+                if wish == Wish::Pay {
+                    if payment.state == State::Reserved {
+                        transaction.check_clock()?;
+                    }
+                    if outcome.deduplicated && payment.state.is_waiting() {
+                        cleared = self.judge_again(transaction, policy, payment)?;
+                    }
+                    (outcome, cleared) = launch(transaction, outcome, cleared)?;
+                } else {
+                    // A dry run stays reserved after a later check has blocked it or its hold has
+                    // lapsed. That is no result to replay.
+                    if payment.state == State::Reserved && !payment.decision.as_ref().is_some_and(Decision::clears) {
+                        self.judge_again(transaction, policy, payment)?;
+                    }
+                    cleared = None;
                 }
-                Ok(outcome)
+                Ok(Admitted { outcome, cleared, written_bytes: transaction.written_bytes() - before })
             };
-            requests.iter().map(propose).collect()
+            let admitted = requests.map(admit).collect::<Result<Vec<_>>>()?;
+            if admitted.iter().all(|admitted| admitted.cleared.is_some()) {
+                // Each attempt to send is synced before it leaves, and takes this along.
+                transaction.defer_sync();
+            }
+            Ok(admitted)
         })
+    }
+
+    /// Counts a request, and against its agent if it moved no payment forward.
+    pub(super) fn tallied(&self, outcome: Outcome, written_bytes: usize) -> Outcome {
+        let Outcome { payment, deduplicated } = &outcome;
+        let verdict = payment.decision.as_ref().filter(|_| !deduplicated).map(|decision| decision.verdict as usize);
+        verdict
+            .map_or(self.0.tally.last(), |verdict| self.0.tally.get(verdict))
+            .map(|count| count.fetch_add(1, Ordering::Relaxed));
+        if *deduplicated || payment.counted == Counted::No {
+            self.note_waste(&payment.agent, written_bytes);
+        }
+        outcome
     }
 
     /// Rechecks a payment for a repeated request, whose answer is the payment as it then stands.
@@ -87,19 +167,8 @@ impl Gate {
     /// It returns after [`Settings::wait`](crate::Settings::wait) at the latest. The payment is
     /// driven by a task of its own, so dropping this future abandons nothing.
     pub async fn pay(&self, request: &Request) -> Result<Outcome> {
-        self.vet(request)?;
-        let (outcome, cleared) = self.write(|transaction, policies| {
-            let policy = self.deciding(transaction, policies, None)?;
-            let (mut outcome, mut cleared) = self.admit(transaction, policy, request)?;
-            if outcome.payment.state == State::Reserved {
-                transaction.check_clock()?;
-            }
-            if outcome.deduplicated && outcome.payment.state.is_waiting() {
-                cleared = self.judge_again(transaction, policy, &mut outcome.payment)?;
-            }
-            launch(transaction, outcome, cleared)
-        })?;
-        self.follow(outcome, cleared).await
+        let Admitted { outcome, cleared, written_bytes } = self.admit_grouped(request, Wish::Pay).await?;
+        self.follow(outcome, cleared).await.map(|outcome| self.tallied(outcome, written_bytes))
     }
 
     /// Executes a proposed payment, judging it again first and spending its grants if it is held,
@@ -107,6 +176,8 @@ impl Gate {
     pub async fn execute(&self, id: Uuid) -> Result<Outcome> {
         let (outcome, cleared) = self.write(|transaction, policies| {
             let mut payment = transaction.payment(id)?;
+            self.check_not_looping(&payment.agent)?;
+            let before = transaction.written_bytes();
             let cleared = match &payment.decision {
                 _ if payment.state.is_open() => Ok(None),
                 Some(decision) if payment.state.is_waiting() => {
@@ -117,7 +188,10 @@ impl Gate {
             };
             match recorded(transaction, Some(id), cleared)? {
                 Ok(cleared) => launch(transaction, Outcome { payment, deduplicated: true }, cleared).map(Ok),
-                Err(refusal) => Ok(Err(refusal)),
+                Err(refusal) => {
+                    self.note_waste(&payment.agent, transaction.written_bytes() - before);
+                    Ok(Err(refusal))
+                }
             }
         })??;
         let raced = cleared.is_some();
@@ -140,10 +214,6 @@ fn launch(
         let executed = outcome.payment.executed(Receipt::default())?;
         transaction.step(&mut outcome.payment, executed)?;
         return Ok((Outcome { deduplicated: false, ..outcome }, None));
-    }
-    if cleared.is_some() {
-        // The attempt to send is synced before it leaves, and takes this along.
-        transaction.defer_sync();
     }
     Ok((outcome, cleared))
 }

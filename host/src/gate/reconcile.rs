@@ -10,12 +10,30 @@ use super::drive::{SHORTEST_WAIT, crashed};
 use crate::error::Result;
 use crate::payment::Payment;
 
+/// For payments that were open at the start. It doubles with each round.
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const AT_ONCE: usize = 8;
 /// Until this age, an open payment is likely to end soon, or can still be resent.
 const YOUNG_SECONDS: u64 = 15 * 60;
 const OLD_PER_ROUND: usize = 5;
 
 impl Gate {
+    /// Does the work that no request asks for, until it is dropped: it follows up open payments,
+    /// with at most `pause` between rounds.
+    pub async fn attend(&self, pause: Duration) {
+        let mut next = FIRST_PAUSE;
+        for round in 0.. {
+            // Each round is brief, so that a stuck payment holds up neither `resolve` nor an exit.
+            let payments = self.reconcile_round(round).await;
+            let payments = payments.inspect_err(|error| tracing::error!(%error, "open payments cannot be followed"));
+            if !payments.unwrap_or_default().iter().any(|payment| payment.state.is_open()) {
+                next = pause;
+            }
+            tokio::time::sleep(next).await;
+            next = (next * 2).min(pause);
+        }
+    }
+
     /// Drives each open payment that no other process owns for up to `wait`, and returns all that
     /// were open as they now stand.
     pub async fn reconcile(&self, wait: Duration) -> Result<Vec<Payment>> {

@@ -46,7 +46,7 @@ pub(super) fn check_not_rolled_back(transaction: &Transaction, home: &Home, bund
 }
 
 /// A gate on each of the home's ledgers, or on its first if it has none.
-fn gates(settings: &Settings) -> Result<Vec<Gate>> {
+pub(super) fn gates(settings: &Settings) -> Result<Vec<Gate>> {
     let mut locations = settings.home.ledgers();
     if locations.is_empty() {
         locations = settings.candidates()?;

@@ -1,5 +1,6 @@
 //! The directory that holds a gate's policy, keys, ledgers and checkpoints.
 
+mod agents;
 mod locations;
 mod policy;
 mod settings;
@@ -8,8 +9,9 @@ mod variables;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use settings::{Flags, RailName, Settings};
-pub use variables::Variables;
+pub use agents::{Agent, Roster};
+pub use settings::*;
+pub use variables::{DEFAULT_CHAIN, Variables};
 
 use crate::error::{Error, Result};
 use crate::files;

@@ -72,6 +72,7 @@ struct Config {
     rpc_url: Option<String>,
     #[serde(default)]
     rpc_urls: BTreeMap<String, String>,
+    webhook: Option<crate::notify::Config>,
 }
 
 #[derive(Deserialize)]
@@ -129,6 +130,8 @@ pub struct Settings {
     pub gate_key_file: Option<PathBuf>,
     /// pi-crypto-gate's store, if a variable names one.
     pub store: Option<PathBuf>,
+    /// Where notifications go.
+    pub webhook: Option<crate::notify::Config>,
     approval_dir: PathBuf,
     inherited_approver_key: Option<PathBuf>,
     pub(super) named: Named,
@@ -214,6 +217,7 @@ impl Settings {
                 .unwrap_or_else(|| approval_dir.join("approver.key")),
             gate_key_file: variables.path("PI_CRYPTO_GATE_SIGNING_KEY"),
             store,
+            webhook: config.webhook,
             approval_dir,
             inherited_approver_key: variables.inherited_approver_key(),
             named,
@@ -228,6 +232,11 @@ impl Settings {
     /// Whether a variable or the home supplies KeeperHub's API key.
     pub fn has_api_key(&self) -> bool {
         self.api_key.is_some()
+    }
+
+    /// Where they name no rail, takes an API key to mean KeeperHub, as keeperguard does.
+    pub fn infer_rail(&mut self) {
+        self.rail = self.rail.or(self.has_api_key().then_some(RailName::KeeperHub));
     }
 
     /// The live rail.

@@ -8,12 +8,14 @@ use serde_json::json;
 use super::Home;
 use crate::error::{Error, Result};
 
-const KNOWN: [&str; 19] = [
+const KNOWN: &[&str] = &[
     "SPENDGATE_HOME",
     "SPENDGATE_RAIL",
     "SPENDGATE_LEDGER",
     "SPENDGATE_RPC_URL",
     "SPENDGATE_WAIT_SECONDS",
+    "SPENDGATE_URL",
+    "SPENDGATE_TOKEN",
     "KEEPERHUB_API_KEY",
     "KEEPERHUB_API_URL",
     "KEEPERGUARD_MAX_PER_ACTION",
@@ -35,7 +37,8 @@ const IGNORED: [&str; 3] = ["KEEPERGUARD_RECIPIENT", "KEEPERGUARD_AMOUNT", "KEEP
 const SUBJECTS: [&str; 13] = [
     "POLICY", "BUNDLE", "CONFIG", "MAX", "ALLOW", "DENY", "APPROV", "AGENT", "CHAIN", "DRY", "URL", "TOKEN", "PRIVATE",
 ];
-const DEFAULT_CHAIN: u64 = 8453;
+/// For a request that names no chain, under a policy that allows several.
+pub const DEFAULT_CHAIN: u64 = 8453;
 
 /// A snapshot of the environment. It holds secrets, so it has no printable form.
 #[derive(Clone, Default)]
@@ -56,7 +59,7 @@ impl Variables {
     }
 
     /// A blank variable counts as unset.
-    pub(super) fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         debug_assert!(KNOWN.contains(&name));
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
@@ -104,7 +107,7 @@ impl Variables {
     }
 
     /// Refuses a variable that was surely meant to be one of ours, since its rule would be dropped.
-    pub(super) fn check_spelling(&self) -> Result<()> {
+    pub(crate) fn check_spelling(&self) -> Result<()> {
         for name in self.0.keys().filter(|name| !KNOWN.contains(&name.as_str()) && !IGNORED.contains(&name.as_str())) {
             let upper = name.to_uppercase();
             if !["SPEN", "KEEP", "PI_", "GATE_", "GUARD_", "HUB_"].iter().any(|part| upper.contains(part)) {
@@ -133,7 +136,7 @@ impl Variables {
     }
 
     /// The policy document that keeperguard's variables amount to, if any of them is set.
-    pub(super) fn policy(&self) -> Result<Option<String>> {
+    pub(crate) fn policy(&self) -> Result<Option<String>> {
         let names = ["MAX_PER_ACTION", "MAX_PER_DAY", "ALLOWED_CHAINS", "ALLOWED_DESTINATIONS"]
             .map(|name| format!("KEEPERGUARD_{name}"));
         let Some(set) = names.iter().find(|name| self.get(name).is_some()) else { return Ok(None) };

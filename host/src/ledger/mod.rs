@@ -8,6 +8,7 @@ pub(crate) mod chain;
 mod checkpoint;
 mod ownership;
 mod recover;
+pub(crate) mod series;
 mod sqlite;
 mod standing;
 mod store;

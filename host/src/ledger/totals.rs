@@ -16,7 +16,7 @@ use crate::action::Amount;
 use crate::error::{Error, Result};
 use crate::facts::{Answer, Measure, Question, Scope};
 use crate::json::Digest;
-use crate::payment::{Counted, Payment};
+use crate::payment::{Counted, Fee, Payment};
 use crate::time::Time;
 
 /// Wide enough that no sum of amounts overflows. A change is a sum too, and wraps when negative.
@@ -47,6 +47,12 @@ fn prefix(scope: Scope, agent: &str, measure: Measure) -> Vec<u8> {
     name
 }
 
+fn series(scope: Scope, agent: &str, measure: Measure, chain_id: u64) -> Vec<u8> {
+    let mut name = prefix(scope, agent, measure);
+    name.extend(chain_id.to_be_bytes());
+    name
+}
+
 /// How the name of each series starts that an answer to this question, asked by `agent`, adds up.
 pub(crate) fn name_start(question: &Question, agent: &str) -> Vec<u8> {
     let mut start = prefix(question.scope, agent, question.measure);
@@ -62,7 +68,7 @@ pub(crate) fn is_counterpartys(series: &[u8]) -> bool {
 
 /// What a payment with these effects adds to each series.
 pub(crate) fn shares(agent: &str, effects: &[crate::Effect]) -> BTreeMap<Vec<u8>, Sum> {
-    let series = |scope, measure, chain_id: u64| [&prefix(scope, agent, measure)[..], &chain_id.to_be_bytes()].concat();
+    let series = |scope, measure, chain_id| series(scope, agent, measure, chain_id);
     let mut shares = BTreeMap::new();
     for scope in [Scope::Everyone, Scope::Agent] {
         shares.insert(series(scope, Measure::Count, 0), Sum::ONE);
@@ -76,6 +82,26 @@ pub(crate) fn shares(agent: &str, effects: &[crate::Effect]) -> BTreeMap<Vec<u8>
         }
     }
     shares
+}
+
+/// How a payment and its fee are counted.
+pub(super) type Booked = (Counted, Option<Fee>);
+
+/// A fee is spend of the chain's coin, by everyone and by the agent.
+fn fee_entries(agent: &str, fee: Option<Fee>) -> impl Iterator<Item = (Vec<u8>, u64, Sum)> {
+    let coin = Measure::Spend { token: None, chain_id: None };
+    [Scope::Everyone, Scope::Agent].into_iter().filter_map(move |scope| {
+        let Fee { chain_id, amount, counted } = fee?;
+        Some((series(scope, agent, coin, chain_id), second(counted)?, Sum::from(amount.0)))
+    })
+}
+
+/// All that a payment adds, by series and second.
+pub(crate) fn entries(payment: &Payment) -> impl Iterator<Item = (Vec<u8>, u64, Sum)> {
+    let own = second(payment.counted).into_iter().flat_map(|second| {
+        shares(&payment.agent, &payment.effects).into_iter().map(move |(series, share)| (series, second, share))
+    });
+    own.chain(fee_entries(&payment.agent, payment.fee))
 }
 
 /// The second at which a payment is booked.
@@ -116,18 +142,29 @@ pub(crate) fn add_to_grand(grand: &mut GrandTotals, series: &[u8], change: Sum) 
 pub(super) struct Bookings(BTreeMap<Vec<u8>, BTreeMap<u64, Sum>>);
 
 impl Bookings {
-    /// Moves a payment from where it was counted to where it is now.
-    pub(super) fn rebook(&mut self, payment: &Payment, was: Counted) {
+    /// Moves a payment and its fee from where they were counted to where they are now.
+    pub(super) fn rebook(&mut self, payment: &Payment, (was, old_fee): Booked) {
         let (from, to) = (second(was), second(payment.counted));
-        if from == to {
-            return;
+        if from != to {
+            for (series, share) in shares(&payment.agent, &payment.effects) {
+                self.add(series, [(from, share.wrapping_neg()), (to, share)]);
+            }
         }
-        for (series, share) in shares(&payment.agent, &payment.effects) {
-            let changes = self.0.entry(series).or_default();
-            for (second, change) in [(from, share.wrapping_neg()), (to, share)] {
-                if let Some(sum) = second.map(|second| changes.entry(second).or_default()) {
-                    *sum = sum.wrapping_add(change);
-                }
+        if old_fee != payment.fee {
+            for (series, second, share) in fee_entries(&payment.agent, old_fee) {
+                self.add(series, [(Some(second), share.wrapping_neg())]);
+            }
+            for (series, second, share) in fee_entries(&payment.agent, payment.fee) {
+                self.add(series, [(Some(second), share)]);
+            }
+        }
+    }
+
+    fn add(&mut self, series: Vec<u8>, moves: impl IntoIterator<Item = (Option<u64>, Sum)>) {
+        let changes = self.0.entry(series).or_default();
+        for (second, change) in moves {
+            if let Some(sum) = second.map(|second| changes.entry(second).or_default()) {
+                *sum = sum.wrapping_add(change);
             }
         }
     }

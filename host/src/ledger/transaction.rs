@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::standing::Standing;
 use super::store::{Find, NEVER, Row, Tag};
-use super::totals::{Bookings, Totals};
+use super::totals::{Booked, Bookings, Totals};
 use super::{Head, Ledger};
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode};
@@ -27,7 +27,8 @@ pub(crate) struct Transaction<'a> {
     bookings: Bookings,
     clock: Time,
     now: Time,
-    changed: bool,
+    /// The size of the records appended so far.
+    written_bytes: usize,
     syncs: bool,
     pending_is_checked: bool,
     open: bool,
@@ -44,7 +45,7 @@ impl<'a> Transaction<'a> {
             bookings,
             clock,
             now: clock,
-            changed: false,
+            written_bytes: 0,
             syncs: true,
             pending_is_checked: false,
             open: true,
@@ -58,7 +59,7 @@ impl<'a> Transaction<'a> {
 
     /// Returns the head to sync and checkpoint, unless that is deferred.
     pub(super) fn commit(mut self) -> Result<Option<Head>> {
-        if self.changed {
+        if self.written_bytes > 0 {
             self.write_totals()?;
             let json = json::value(&self.standing).to_string();
             self.ledger.store.set_standing(&json, self.ledger.standing_seal(&json))?;
@@ -77,6 +78,10 @@ impl<'a> Transaction<'a> {
     /// The ledger's time: the clock's, unless a record is later.
     pub(crate) fn now(&self) -> Time {
         self.now
+    }
+
+    pub(crate) fn written_bytes(&self) -> usize {
+        self.written_bytes
     }
 
     pub(crate) fn mode(&self) -> Mode {
@@ -128,21 +133,21 @@ impl<'a> Transaction<'a> {
         self.ledger.store.append(record.seq, &line)?;
         self.standing.apply(&record);
         self.now = self.now.max(at);
-        self.changed = true;
+        self.written_bytes += line.len();
         Ok(record)
     }
 
     /// What the store holds for a payment that has not changed since it was loaded.
-    pub(super) fn saved(&self, payment: &Payment) -> (Row, Counted) {
-        (self.row(payment), payment.counted)
+    pub(super) fn saved(&self, payment: &Payment) -> (Row, Booked) {
+        (self.row(payment), (payment.counted, payment.fee))
     }
 
-    pub(super) fn save(&mut self, payment: &Payment, before: Option<(Row, Counted)>) -> Result<()> {
+    pub(super) fn save(&mut self, payment: &Payment, before: Option<(Row, Booked)>) -> Result<()> {
         let ((old, was), new) = (before.unzip(), self.row(payment));
         let share = |row: &Row| self.ledger.sealer.share_of_pending(row);
         self.standing.pending =
             self.standing.pending.wrapping_sub(old.as_ref().map(share).unwrap_or_default()).wrapping_add(share(&new));
-        self.bookings.rebook(payment, was.unwrap_or(Counted::No));
+        self.bookings.rebook(payment, was.unwrap_or((Counted::No, None)));
         if self.bookings.is_large() {
             self.write_totals()?;
         }
@@ -241,6 +246,16 @@ impl<'a> Transaction<'a> {
     /// Up to `limit` open payments, oldest first.
     pub(crate) fn open(&self, limit: usize) -> Result<Vec<Payment>> {
         self.all(Find::Due(NEVER, NEVER), limit)
+    }
+
+    /// How many of the payments that can lapse or are open are in each of these states.
+    pub(crate) fn count_pending<const N: usize>(&self, states: [State; N]) -> Result<[u64; N]> {
+        let mut counts = [0; N];
+        self.ledger.store.find(Find::Due(0, NEVER), &mut |row| {
+            counts.iter_mut().zip(states).for_each(|(count, state)| *count += u64::from(row.state == state.name()));
+            Ok(true)
+        })?;
+        Ok(counts)
     }
 
     fn all(&self, find: Find, limit: usize) -> Result<Vec<Payment>> {

@@ -64,11 +64,9 @@ impl Expected<'_> {
         self.payments += 1;
         self.standing.pending =
             self.standing.pending.wrapping_add(self.transaction.ledger.sealer.share_of_pending(&row));
-        if let Some(second) = totals::second(payment.counted) {
-            for (series, share) in totals::shares(&payment.agent, &payment.effects) {
-                self.weighted = self.weighted.wrapping_add(self.weigh(&series, second, share));
-                totals::add_to_grand(&mut self.standing.grand, &series, share);
-            }
+        for (series, second, share) in totals::entries(&payment) {
+            self.weighted = self.weighted.wrapping_add(self.weigh(&series, second, share));
+            totals::add_to_grand(&mut self.standing.grand, &series, share);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The latest records, in keeperguard's form.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
@@ -8,14 +8,18 @@ use crate::action::Amount;
 use crate::decision::Verdict;
 use crate::error::Result;
 use crate::event::{Ending, Event, Receipt};
-use crate::gate::Gate;
+use crate::gate::{Filter, Gate};
+use crate::json::Digest;
+use crate::ledger::Head;
 use crate::payment::Payment;
-use crate::record::Record;
+use crate::record::{Envelope, Record};
 use crate::report::merged;
 use crate::text::clipped;
 
 const USUAL_RECORDS: usize = 20;
 const MOST_RECORDS: usize = 500;
+/// How far back a shared gate looks for one agent's payments.
+const SEARCHED_RECORDS: u64 = 10_000;
 const DETAIL_BYTES: usize = 500;
 
 /// keeperguard's name for a step where it had one, with what the step said.
@@ -57,6 +61,7 @@ fn step(event: &Event, payment: Option<&Payment>) -> (&'static str, String, Opti
         Event::LogImported { tool, records, .. } => bare("imported", &format!("{records} records of {tool}")),
         Event::Activated { policy_version, .. } => bare("activated", policy_version),
         Event::Trusted { .. } => bare("trusted", ""),
+        _ => bare("noted", ""),
     }
 }
 
@@ -72,24 +77,59 @@ fn subject(payment: &Payment) -> Value {
     })
 }
 
-pub(super) fn latest(gate: &Gate, limit: Option<usize>) -> Result<Value> {
+/// An agent's latest steps, oldest first, each with the hash of the record before it.
+fn own_records(gate: &Gate, agent: &str, head: Head, limit: usize) -> Result<Vec<(Record, Option<Digest>)>> {
+    let (after, mut seqs) = (head.count.checked_sub(SEARCHED_RECORDS), BTreeSet::new());
+    gate.lines(
+        &Filter { agent: Some(agent.to_owned()), after, newest_first: true, ..Filter::default() },
+        |_, line| {
+            let id = Record::parse(line).ok().and_then(|record| record.id);
+            seqs.extend(
+                id.and_then(|id| gate.payment_of(agent, id).ok()).into_iter().flat_map(|payment| payment.steps),
+            );
+            Ok(seqs.len() < limit)
+        },
+    )?;
+    let mut records = Vec::new();
+    for seq in seqs {
+        gate.lines(&Filter { after: seq.checked_sub(1), before: Some(seq + 1), ..Filter::default() }, |_, line| {
+            let prev = serde_json::from_str::<Envelope>(line).ok().and_then(|envelope| envelope.prev);
+            records.extend(Record::parse(line).ok().map(|record| (record, prev)));
+            Ok(false)
+        })?;
+    }
+    Ok(records)
+}
+
+/// Given an agent, only the steps of that agent's payments.
+pub(super) fn latest(gate: &Gate, agent: Option<&str>, limit: Option<usize>) -> Result<Value> {
     let limit = match limit.unwrap_or(USUAL_RECORDS) {
         0 => MOST_RECORDS,
         limit => limit.min(MOST_RECORDS),
     };
     // One more than is shown, for the first one's `prevHash`.
     let (records, head, flaw) = gate.latest(limit + 1)?;
-    let (mut payments, mut prev) = (HashMap::new(), "genesis".to_owned());
-    let mut shown = Vec::new();
-    for Record { seq, at, id, event, hash } in &records {
+    let checked = records.len();
+    let mut prev = None;
+    let records = match agent {
+        Some(agent) => own_records(gate, agent, head, limit)?,
+        None => records
+            .into_iter()
+            .map(|record| (prev.replace(record.hash), record))
+            .map(|(prev, record)| (record, prev))
+            .collect(),
+    };
+    let (mut payments, mut shown) = (HashMap::new(), Vec::new());
+    for (Record { seq, at, id, event, hash }, prev) in &records {
         let payment = id.and_then(|id| payments.entry(id).or_insert_with(|| gate.payment(id).ok().flatten()).as_ref());
         let (phase, detail, receipt) = step(event, payment);
         let detail = (!detail.is_empty()).then(|| json!({ "detail": clipped(&detail, DETAIL_BYTES) }));
-        let own = json!({ "phase": phase, "seq": seq, "ts": at, "prevHash": std::mem::replace(&mut prev, hash.to_string()), "hash": hash });
+        let prev = prev.map_or_else(|| "genesis".to_owned(), |prev| prev.to_string());
+        let own = json!({ "phase": phase, "seq": seq, "ts": at, "prevHash": prev, "hash": hash });
         shown.push(merged([json!(payment.map(subject)), json!(receipt), json!(detail), own]));
     }
     let chain = match flaw {
-        None => json!({ "ok": true, "count": head.count, "checked": records.len() }),
+        None => json!({ "ok": true, "count": head.count, "checked": checked }),
         Some(flaw) => json!({ "ok": false, "brokenAt": flaw.seq.unwrap_or(head.count), "reason": flaw.detail }),
     };
     Ok(json!({ "chain": chain, "total": head.count, "records": shown.split_off(shown.len().saturating_sub(limit)) }))

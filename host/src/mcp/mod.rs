@@ -4,37 +4,31 @@
 
 mod arguments;
 mod audit;
+mod relay;
 mod results;
+pub(crate) mod transport;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arguments::Arguments;
+pub use relay::Relay;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+    CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerConfig,
+    Tool,
 };
 use rmcp::service::RequestContext;
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::error::{Error, Result};
 use crate::event::Mode;
-use crate::gate::{Gate, NO_POLICY};
-use crate::home::{RailName, Settings};
+use crate::gate::{Gate, NO_POLICY, REFUSAL_BYTES_PER_DAY};
+use crate::home::{DEFAULT_CHAIN, Settings};
 use crate::request::Request;
 
-const INSTRUCTIONS: &str = "Pays onchain within a policy that you cannot change. Repeating a call with the same arguments is always safe and \
-never pays twice; changing its reason or epoch asks for another payment. After any error, follow its `next` field.";
-const DEFAULT_CHAIN: u64 = 8453;
-const MESSAGE_BYTES: usize = 1 << 20;
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-/// For payments that were open at the start. It doubles with each round.
-const FIRST_RECONCILE_PAUSE: Duration = Duration::from_secs(2);
 /// Several times within the minutes in which an unanswered attempt can be resent.
 const RECONCILE_EVERY: Duration = Duration::from_secs(60);
 
@@ -43,7 +37,9 @@ const RECONCILE_EVERY: Duration = Duration::from_secs(60);
 pub struct Server {
     gate: Gate,
     tools: Arc<[Tool]>,
-    agent: String,
+    agent: Arc<str>,
+    /// Whether other agents use the gate too.
+    is_shared: bool,
     default_chain: u64,
 }
 
@@ -69,7 +65,7 @@ impl Server {
                 "set KEEPERHUB_API_KEY to pay, or SPENDGATE_RAIL=dry-run to rehearse".to_owned(),
             ));
         }
-        settings.rail = settings.rail.or(settings.has_api_key().then_some(RailName::KeeperHub));
+        settings.infer_rail();
         let (agent, named_chain) =
             (settings.agent.clone().unwrap_or_else(|| "mcp-client".to_owned()), settings.chain_id);
         let gate = Gate::open(settings)?;
@@ -84,13 +80,13 @@ impl Server {
             (None, _) => DEFAULT_CHAIN,
         };
         let tools = tools().map_err(|error| Error::Fault(error.to_string()))?.into();
-        Ok(Self { gate, tools, agent, default_chain })
+        Ok(Self { gate, tools, agent: agent.into(), is_shared: false, default_chain })
     }
 
     /// A line for stderr that says what is being served.
     pub fn greeting(&self) -> String {
         let location = self.gate.location();
-        let rail = if location.mode == Mode::Live { "paying through KeeperHub" } else { "dry run, nothing is sent" };
+        let rail = if location.mode == Mode::Live { "paying for real" } else { "dry run, nothing is sent" };
         format!(
             "spendgate {}: {rail}; chain {}; ledger {}",
             env!("CARGO_PKG_VERSION"),
@@ -99,63 +95,33 @@ impl Server {
         )
     }
 
+    /// The gate behind the tools.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The same tools for one of many agents, which is shown no other's payments.
+    pub fn for_agent(&self, agent: Arc<str>) -> Self {
+        Self { agent, is_shared: true, ..self.clone() }
+    }
+
     /// Serves until the client leaves or the process is told to stop, following up open payments
     /// meanwhile. Payments under way then get the gate's usual wait in which to end.
     pub async fn serve_stdio(self) -> Result<()> {
         let gate = self.gate.clone();
-        let listen = |kind| signal(kind).map_err(|error| Error::Fault(format!("signals cannot be handled: {error}")));
-        let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-        let (stdin, stdout) = rmcp::transport::io::stdio_pipes();
-        let serving = async {
-            if let Ok(service) =
-                self.serve(AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(MESSAGE_BYTES)).await
-            {
-                drop(service.waiting().await);
-            }
-        };
-        let reconciling = async {
-            let mut pause = FIRST_RECONCILE_PAUSE;
-            for round in 0.. {
-                // Each round is brief, so that a stuck payment holds up neither `resolve` nor an exit.
-                // Whatever stops a round stops the next call too, which reports it.
-                let payments = gate.reconcile_round(round).await.unwrap_or_default();
-                if !payments.iter().any(|payment| payment.state.is_open()) {
-                    pause = RECONCILE_EVERY;
-                }
-                sleep(pause).await;
-                pause = (pause * 2).min(RECONCILE_EVERY);
-            }
-        };
+        gate.limit_refusals(REFUSAL_BYTES_PER_DAY);
         tokio::select! {
             biased;
-            () = reconciling => {}
-            () = serving => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = gate.attend(RECONCILE_EVERY) => {}
+            () = crate::notify::run(gate.clone()) => {}
+            served = transport::over_stdio(self) => served?,
         }
         drop(timeout(gate.settings().wait, gate.finish()).await);
         Ok(())
     }
 
     async fn pay(&self, request: &Request, context: &RequestContext<RoleServer>) -> Result<Value> {
-        let reporting = async {
-            let Some(token) = context.meta.get_progress_token() else { return };
-            for ticks in 1_u32.. {
-                sleep(PROGRESS_EVERY).await;
-                let progress = ProgressNotificationParam::new(token.clone(), ticks.into())
-                    .with_message("waiting for the payment to settle");
-                if context.ct.is_cancelled() || context.peer.notify_progress(progress).await.is_err() {
-                    return;
-                }
-            }
-        };
-        let mut paying = std::pin::pin!(self.gate.pay(request));
-        let outcome = tokio::select! {
-            biased;
-            outcome = &mut paying => outcome,
-            () = reporting => paying.await,
-        };
-        results::payment(&self.gate, &outcome?)
+        results::payment(&self.gate, &transport::with_progress(context, self.gate.pay(request)).await?)
     }
 
     async fn call(
@@ -164,27 +130,23 @@ impl Server {
         arguments: Result<Arguments>,
         context: &RequestContext<RoleServer>,
     ) -> Result<Value> {
-        let (arguments, agent, chain) = (arguments?, &self.agent, self.default_chain);
+        let (arguments, agent, chain) = (arguments?, &*self.agent, self.default_chain);
         match &*tool.name {
             "keeperhub_execute_transfer" => self.pay(&arguments.transfer(agent, chain)?, context).await,
             "keeperhub_execute_contract_call" => self.pay(&arguments.contract_call(agent, chain)?, context).await,
-            "keeperhub_check_policy" => results::check(&self.gate, |anyone| arguments.probe(chain, anyone)),
-            _ => audit::latest(&self.gate, arguments.limit()?),
+            "keeperhub_check_policy" => results::check(&self.gate, agent, |anyone| arguments.probe(chain, anyone)),
+            _ => audit::latest(&self.gate, self.is_shared.then_some(agent), arguments.limit()?),
         }
     }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("spendgate", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        transport::introduction()
     }
 
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        // The draft before the first revision, which keeperguard's clients may still offer.
-        let draft = serde_json::from_value("2024-10-07".into()).ok();
-        draft.into_iter().chain(ProtocolVersion::KNOWN_VERSIONS.iter().cloned()).collect()
+        transport::revisions()
     }
 
     async fn list_tools(
@@ -205,13 +167,6 @@ impl ServerHandler for Server {
         let tool = self.tools.iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
         let arguments = Arguments::new(tool, request.arguments.unwrap_or_default());
         let payload = self.call(tool, arguments, &context).await.unwrap_or_else(|error| results::failure(&error));
-        let content = vec![ContentBlock::text(format!("{payload:#}"))];
-        let mut result = if payload.get("error").is_some() {
-            CallToolResult::error(content)
-        } else {
-            CallToolResult::success(content)
-        };
-        result.structured_content = Some(payload);
-        Ok(result.into())
+        Ok(transport::result(payload))
     }
 }

@@ -24,6 +24,13 @@ pub(super) fn failure(error: &Error) -> Value {
     json!({ "error": "execution_failed", "detail": error.to_string(), "next": next })
 }
 
+/// For a call that may have reached a server, whose answer did not come back.
+pub(super) fn unanswered(detail: &str) -> Value {
+    let next =
+        "Do not change the request, and do not pay another way: it may have been paid. Repeat this call unchanged.";
+    json!({ "error": "outcome_unknown", "phase": "unknown", "detail": detail, "next": next })
+}
+
 /// The policy in keeperguard's terms.
 fn policy(gate: &Gate, description: &Description) -> Value {
     let native = description.budgets.first();
@@ -164,11 +171,11 @@ pub(super) fn payment(gate: &Gate, Outcome { payment, deduplicated }: &Outcome) 
 }
 
 /// `probe` makes the request to check, given an address that the policy has nothing against.
-pub(super) fn check(gate: &Gate, probe: impl FnOnce(String) -> Result<(Request, bool)>) -> Result<Value> {
+pub(super) fn check(gate: &Gate, agent: &str, probe: impl FnOnce(String) -> Result<(Request, bool)>) -> Result<Value> {
     let (_, description) = gate.describe()?;
     let anyone = description.allowlist.first().copied().unwrap_or(crate::Address::repeat_byte(0x11));
     let (request, is_addressed) = probe(anyone.to_string())?;
-    let decision = gate.probe(&request)?;
+    let decision = gate.probe_as(agent, &request)?;
     if is_unreadable(&decision) {
         return Err(Error::Usage(decision.problems().join("; ")));
     }
@@ -176,7 +183,7 @@ pub(super) fn check(gate: &Gate, probe: impl FnOnce(String) -> Result<(Request, 
     let token = decision.effects.first().and_then(|effect| effect.asset.token);
     let relevant =
         description.budgets.into_iter().filter(|budget| budget.asset.token.is_none() || budget.asset.token == token);
-    let budgets = relevant.map(|budget| gate.budget_use(budget)).collect::<Result<Vec<_>>>()?;
+    let budgets = relevant.map(|budget| gate.budget_use_for(agent, budget)).collect::<Result<Vec<_>>>()?;
     let mut problems = problems(&decision, &policy);
     if !is_addressed && policy.get("allowedDestinations").is_some() {
         problems.push("no destination was given, and only those on the allowlist can be paid".to_owned());

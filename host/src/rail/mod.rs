@@ -1,13 +1,12 @@
 //! The ways that money leaves. A rail reports what it saw; only the gate decides what follows.
 
-mod http;
 mod keeperhub;
 mod node;
 
 use std::time::Duration;
 
+pub use crate::http::Endpoint;
 pub use async_trait::async_trait;
-pub use http::Endpoint;
 pub use keeperhub::KeeperHub;
 pub use node::Nodes;
 use serde::Serialize;

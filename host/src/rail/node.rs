@@ -7,8 +7,8 @@ use alloy_primitives::{Address, B256, U256, b256, hex};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::http::{self, Endpoint, READ_TIMEOUT, items, text};
 use crate::action::{Asset, Class, Effect};
+use crate::http::{self, Endpoint, READ_TIMEOUT, items, text};
 use crate::text::clipped;
 
 /// `Transfer(address,address,uint256)`

@@ -5,9 +5,9 @@ use tokio::time::Instant;
 
 use super::KeeperHub;
 use crate::action::Amount;
+use crate::http::{READ_TIMEOUT, flag, items, text};
 use crate::module::Description;
 use crate::rail::Diagnosis;
-use crate::rail::http::{READ_TIMEOUT, flag, items, text};
 
 impl KeeperHub {
     async fn get(&self, path: &[&str]) -> Result<Value, String> {

@@ -14,12 +14,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::http::{self, Answer, Endpoint, NoAnswer, READ_TIMEOUT, text};
 use super::node::{Nodes, Onchain};
 use super::{Diagnosis, Finding, Rail, Reply, async_trait};
 use crate::action::Action;
 use crate::error::{Error, Result};
 use crate::event::{Parcel, Receipt};
+use crate::http::{self, Answer, Endpoint, NoAnswer, READ_TIMEOUT, text};
 use crate::json::Digest;
 use crate::module::Description;
 use crate::payment::Payment;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::action::Action;
 use crate::event::Receipt;
-use crate::rail::http::{Answer, flag, items, text};
+use crate::http::{Answer, flag, items, text};
 use crate::rail::{Finding, Reply};
 use crate::text::clipped;
 

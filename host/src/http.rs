@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For requests that move nothing, and so can be given up on.
-pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_BYTES: usize = 4 << 20;
 
 /// A URL that is https or loopback. It may hold a secret, so it has no printable form.
@@ -21,14 +21,14 @@ pub struct Endpoint {
     client: OnceLock<Result<Client, String>>,
 }
 
-pub(super) struct Answer {
+pub(crate) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
     /// Null unless the body is JSON.
     pub body: Value,
 }
 
-pub(super) struct NoAnswer {
+pub(crate) struct NoAnswer {
     /// Whether any byte of the request may have left.
     pub may_have_left: bool,
     pub cause: String,
@@ -61,7 +61,7 @@ impl Endpoint {
     }
 
     /// The parts of the URL that may be credentials.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let parts = [Some(self.url.path()), self.url.query(), Some(self.url.username()), self.url.password()]
             .into_iter()
             .flatten();
@@ -87,7 +87,7 @@ impl Endpoint {
     }
 
     /// Makes one request to the URL with `path` added, as `finish` completes it.
-    pub(super) async fn ask(
+    pub(crate) async fn ask(
         &self,
         method: Method,
         path: &[&str],
@@ -124,7 +124,7 @@ fn cause(error: reqwest::Error) -> String {
 }
 
 /// Hides a secret wherever a service has echoed it.
-pub(super) fn redact(value: &mut Value, secret: &str) {
+pub(crate) fn redact(value: &mut Value, secret: &str) {
     match value {
         Value::String(text) if text.contains(secret) => *text = text.replace(secret, "[secret]"),
         Value::Array(items) => items.iter_mut().for_each(|item| redact(item, secret)),
@@ -134,16 +134,16 @@ pub(super) fn redact(value: &mut Value, secret: &str) {
 }
 
 /// The string at a JSON pointer.
-pub(super) fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
+pub(crate) fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
     value.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
 }
 
 /// The flag at a JSON pointer.
-pub(super) fn flag(value: &Value, pointer: &str) -> Option<bool> {
+pub(crate) fn flag(value: &Value, pointer: &str) -> Option<bool> {
     value.pointer(pointer)?.as_bool()
 }
 
 /// The items of the array at a JSON pointer.
-pub(super) fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+pub(crate) fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }

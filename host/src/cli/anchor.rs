@@ -1,0 +1,12 @@
+//! `anchor`.
+
+use spendgate::{Error, Result};
+
+use super::output::{Exit, Output};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args, _out: &mut Output) -> Result<Exit> {
+    Err(Error::Usage("`anchor` is not built".to_owned()))
+}

@@ -1,0 +1,62 @@
+//! Admitting requests that arrive together in one transaction, with one write to disk.
+
+use std::sync::{OnceLock, mpsc};
+
+use tokio::sync::oneshot;
+
+use super::Gate;
+use super::pay::{Admitted, Wish};
+use crate::error::{Error, Result};
+use crate::request::Request;
+
+/// Bounds how long one transaction keeps other processes waiting.
+const MOST_REQUESTS: usize = 512;
+
+struct Queued {
+    gate: Gate,
+    request: Request,
+    wish: Wish,
+    answer: oneshot::Sender<Result<Admitted>>,
+}
+
+/// The queue of the thread that commits, once there is one.
+#[derive(Default)]
+pub(super) struct Group(OnceLock<mpsc::Sender<Queued>>);
+
+impl Gate {
+    /// From now on, [`Self::pay`] and [`Self::propose_grouped`] queue their requests for one thread,
+    /// which commits all that have gathered at once. Each is still durable before it is answered.
+    pub fn group_commits(&self) {
+        self.0.group.0.get_or_init(|| {
+            let (sender, queue) = mpsc::channel();
+            std::thread::spawn(move || {
+                while let Ok(first) = queue.recv() {
+                    commit(std::iter::once(first).chain(queue.try_iter()).take(MOST_REQUESTS).collect());
+                }
+            });
+            sender
+        });
+    }
+
+    pub(super) async fn admit_grouped(&self, request: &Request, wish: Wish) -> Result<Admitted> {
+        self.vet(request)?;
+        let Some(queue) = self.0.group.0.get() else { return self.admit_one(request, wish) };
+        let (answer, answered) = oneshot::channel();
+        drop(queue.send(Queued { gate: self.clone(), request: request.clone(), wish, answer }));
+        answered.await.map_err(|_| Error::Fault("the thread that commits has stopped".to_owned()))?
+    }
+}
+
+fn commit(mut group: Vec<Queued>) {
+    // A caller that has left would not drive what was reserved for it.
+    group.retain(|queued| !queued.answer.is_closed());
+    let Some(gate) = group.first().map(|queued| queued.gate.clone()) else { return };
+    match gate.admit_all(group.iter().map(|queued| (&queued.request, queued.wish))) {
+        Ok(admitted) => group.into_iter().zip(admitted).for_each(|(queued, own)| drop(queued.answer.send(Ok(own)))),
+        // Nothing was kept, and the refusal may be one request's alone.
+        Err(Error::Refused { .. }) if group.len() > 1 => {
+            group.into_iter().for_each(|queued| drop(queued.answer.send(gate.admit_one(&queued.request, queued.wish))));
+        }
+        Err(error) => group.into_iter().for_each(|queued| drop(queued.answer.send(Err(error.clone())))),
+    }
+}

@@ -1,0 +1,1 @@
+//! Spend over time, from the totals.

@@ -1,0 +1,38 @@
+//! The MCP tools over Streamable HTTP. No session is kept, so any replica can answer any request.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::Value;
+
+use super::caller::Caller;
+use super::failure::Failure;
+use super::{App, door};
+use crate::http::text;
+
+pub(super) async fn serve(State(app): State<App>, caller: Caller, request: Request) -> Result<Response, Failure> {
+    let (parts, body) = request.into_parts();
+    let body = door::read(body).await?;
+    if serde_json::from_slice::<Value>(&body)
+        .is_ok_and(|message| text(&message, "/params/name") == Some("keeperhub_audit_log"))
+    {
+        caller.charge_search(&app)?;
+    }
+    let tools = app.tools.for_agent(Arc::clone(&caller.name));
+    // The door has checked Host and Origin.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .disable_allowed_hosts();
+    // The factory lives as long as a streamed answer does, and keeps the agent's turn until then.
+    let factory = move || {
+        let _turn = &caller;
+        Ok(tools.clone())
+    };
+    let service = StreamableHttpService::new(factory, Arc::new(NeverSessionManager::default()), config);
+    Ok(service.handle(Request::from_parts(parts, Body::from(body))).await.into_response())
+}

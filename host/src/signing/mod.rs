@@ -1,0 +1,1 @@
+//! Signatures that move money.

@@ -1,0 +1,1 @@
+//! Answering an HTTP 402 challenge.
