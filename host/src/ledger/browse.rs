@@ -1,0 +1,1 @@
+//! Reading for display: bounded, and on a snapshot that holds up no payment.
