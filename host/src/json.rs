@@ -90,6 +90,72 @@ pub(crate) fn canonical(mut value: Value) -> String {
     value.to_string()
 }
 
+/// The compact JSON text of one of this crate's own types.
+#[expect(clippy::expect_used, reason = "only a map with keys that are not strings can fail")]
+pub(crate) fn text(of: &impl Serialize) -> String {
+    let mut bytes = Vec::with_capacity(2048);
+    serde_json::to_writer(&mut bytes, of)
+        .ok()
+        .and_then(|()| String::from_utf8(bytes).ok())
+        .expect("this crate's types have a JSON form")
+}
+
+/// Makes [`text`] canonical, with no tree of values between. Members are compared as written,
+/// which is by key for the keys of this crate's types: a closing quote sorts before any letter.
+pub(crate) fn sorted(compact: &str) -> String {
+    let (mut rest, mut out) = (compact, String::with_capacity(compact.len() + 256));
+    // Where each member of each open object starts. An open array has no place among them.
+    let (mut starts, mut open) = (Vec::with_capacity(64), Vec::with_capacity(8));
+    let mut unsorted = String::with_capacity(compact.len());
+    while let Some((through, after)) = next_punctuation(rest).and_then(|at| rest.split_at_checked(at + 1)) {
+        out.push_str(through);
+        rest = after;
+        match (through.as_bytes().last(), open.last().copied().flatten()) {
+            (Some(b'['), _) => open.push(None),
+            (Some(b'{'), _) => {
+                open.push(Some(starts.len()));
+                starts.push(out.len());
+            }
+            (Some(b','), Some(_)) => starts.push(out.len()),
+            (Some(b','), None) => {}
+            (_, None) => drop(open.pop()),
+            (_, Some(first)) => {
+                open.pop();
+                starts.push(out.len());
+                let own = starts.get(first..).unwrap_or_default();
+                let base = own.first().copied().unwrap_or_default();
+                unsorted.clear();
+                unsorted.push_str(out.drain(base..).as_str());
+                let members =
+                    own.array_windows().filter_map(|[start, next]| unsorted.get(start - base..next - base - 1));
+                let mut members: Vec<_> = members.collect();
+                members.sort_unstable();
+                members.iter().for_each(|member| out.extend([member, ","]));
+                out.pop();
+                out.push('}');
+                starts.truncate(first);
+            }
+        }
+    }
+    out + rest
+}
+
+/// Where the next bracket, brace or comma is that is not in a string.
+fn next_punctuation(json: &str) -> Option<usize> {
+    let mut bytes = json.bytes().enumerate();
+    loop {
+        match bytes.next()? {
+            (at, b'{' | b'}' | b'[' | b']' | b',') => return Some(at),
+            (_, b'"') => {
+                while bytes.find(|(_, byte)| matches!(byte, b'"' | b'\\'))?.1 == b'\\' {
+                    bytes.next();
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Text without the byte order mark that some editors put first.
 pub(crate) fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
@@ -135,3 +201,52 @@ impl FromStr for Digest {
 }
 
 serde_as_text!(Digest);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde::ser::SerializeMap;
+
+    use super::*;
+
+    /// Writes each object's members in reverse.
+    struct Backwards<'a>(&'a Value);
+
+    impl Serialize for Backwards<'_> {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            match self.0 {
+                Value::Array(items) => serializer.collect_seq(items.iter().map(Backwards)),
+                Value::Object(members) => {
+                    let mut map = serializer.serialize_map(None)?;
+                    members.iter().rev().try_for_each(|(key, value)| map.serialize_entry(key, &Backwards(value)))?;
+                    map.end()
+                }
+                plain => plain.serialize(serializer),
+            }
+        }
+    }
+
+    fn values() -> impl Strategy<Value = Value> {
+        let plain = prop_oneof![
+            Just(Value::Null),
+            any::<u32>().prop_map(Value::from),
+            r#"[{}\[\],:"\\\né a]{0,8}"#.prop_map(Value::from)
+        ];
+        plain.prop_recursive(4, 40, 5, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+                prop::collection::btree_map("[abAB1_-]{1,3}", inner, 0..5).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn sorting_the_text_gives_the_canonical_form(value in values()) {
+            prop_assert_eq!(sorted(&text(&Backwards(&value))), canonical(value));
+        }
+    }
+}

@@ -5,9 +5,9 @@
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{DeserializeSeed, MapAccess};
+use serde::{Deserialize, Serialize};
 use serde_json::de::StrRead;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -64,40 +64,59 @@ pub(crate) struct Envelope<'a> {
     pub mode: Option<Mode>,
 }
 
+/// The members that a line has beside its event's own and its seal.
+#[derive(Serialize)]
+struct Frame<'a> {
+    v: u32,
+    seq: u64,
+    prev: Option<Digest>,
+    at: Time,
+    id: Option<Uuid>,
+    event: &'a str,
+    #[serde(flatten)]
+    keeper: Option<Value>,
+    #[serde(flatten)]
+    echo: Option<Echo>,
+}
+
+/// What an event holds, again, under the names that the predecessors' users look for.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Echo {
+    Proposed { decision_id: Option<Uuid>, idempotency_key: Option<Uuid> },
+    Approved { detail: Value },
+}
+
 impl Record {
     /// Fills in `hash` and returns the signed line.
     pub(crate) fn seal(&mut self, prev: Option<Digest>, mode: Mode, key: &PrivateKey) -> String {
-        let tagged = match json::value(&self.event) {
-            Value::Object(tagged) => tagged.into_iter().next(),
+        let (event, id) = (&self.event, self.id);
+        let tagged = json::text(event);
+        let (name, body) = tagged.split_once("\":{").unwrap_or_default();
+        // A hold names its gate too, so that it can be approved from that one line.
+        let is_hold = event.decision().is_some_and(|decision| decision.verdict == Verdict::NeedsApproval);
+        let keeper = (self.seq == 0 || is_hold).then(|| json!({ "gate": key.public(), "mode": mode }));
+        let echo = match event {
+            Event::Proposed(decision) => {
+                Some(Echo::Proposed { decision_id: id, idempotency_key: decision.idempotency_key() })
+            }
+            Event::Approved { grant, .. } => Some(Echo::Approved {
+                detail: json!({ "approver": grant.approver, "expiresAt": grant.expires_at, "signed": true }),
+            }),
             _ => None,
         };
-        let (name, mut body) = tagged.unwrap_or_default();
-        let mut set =
-            |member: &str, value: Value| body.as_object_mut().map(|body| body.insert(member.to_owned(), value));
-        set("v", FORMAT.into());
-        set("seq", self.seq.into());
-        set("prev", json::value(prev));
-        set("at", json::value(self.at));
-        set("id", json::value(self.id));
-        set("event", name.into());
-        // A hold names its gate too, so that it can be approved from that one line.
-        if self.seq == 0 || self.event.decision().is_some_and(|decision| decision.verdict == Verdict::NeedsApproval) {
-            set("gate", json::value(key.public()));
-            set("mode", json::value(mode));
+        let event = name.trim_start_matches(['{', '"']);
+        let mut line = json::text(&Frame { v: FORMAT, seq: self.seq, prev, at: self.at, id, event, keeper, echo });
+        if let Some(members) = body.strip_suffix("}}").filter(|members| !members.is_empty()) {
+            line.pop();
+            line.extend([",", members, "}"]);
         }
-        // These repeat what the event holds, under the names that the predecessors' users look for.
-        if let Event::Proposed(decision) = &self.event {
-            set("decisionId", json::value(self.id));
-            set("idempotencyKey", json::value(decision.idempotency_key()));
-        }
-        if let Event::Approved { grant, .. } = &self.event {
-            set("detail", json!({ "approver": grant.approver, "expiresAt": grant.expires_at, "signed": true }));
-        }
-        let mut line = json::canonical(body);
+        let mut line = json::sorted(&line);
         self.hash = Digest::of(&line);
         let hash = self.hash.to_string();
         line.pop();
-        line + &format!(r#","hash":"{hash}","sig":"{}"}}"#, key.sign(&hash))
+        line.extend([r#","hash":""#, &hash, r#"","sig":""#, &key.sign(&hash).to_string(), r#""}"#]);
+        line
     }
 
     /// Reads a line whose content matches its hash. The signature is not checked.

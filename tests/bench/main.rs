@@ -8,6 +8,7 @@ mod decisions;
 mod instant_hub;
 mod ledgers;
 mod mcp;
+mod serve;
 mod timing;
 
 use ledgers::Filled;
@@ -29,6 +30,11 @@ fn main() {
         // At 10,000 payments a day, so that the longer history is mostly old.
         for records in [records / 10, records] {
             commands::history(&Filled::spanning(Mode::DryRun, records, records as u64 * 24 / 10_000));
+        }
+    }
+    if wanted("serve") {
+        for records in [0, records] {
+            serve::run("SQLite", &Filled::new(Mode::DryRun, records));
         }
     }
     if wanted("mcp") {

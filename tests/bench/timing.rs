@@ -20,10 +20,20 @@ impl Samples {
         samples
     }
 
-    pub fn print(mut self, name: &str) {
+    pub fn summary(mut self) -> String {
         self.0.sort();
         let at = |percent: usize| self.0[self.0.len() * percent / 100];
-        row(name, format!("median {:.2?}, p99 {:.2?}", at(50), at(99)));
+        format!("median {:.2?}, p99 {:.2?}", at(50), at(99))
+    }
+
+    pub fn print(self, name: &str) {
+        row(name, self.summary());
+    }
+}
+
+impl From<Vec<Duration>> for Samples {
+    fn from(times: Vec<Duration>) -> Self {
+        Self(times)
     }
 }
 
@@ -59,10 +69,19 @@ pub fn watch(command: &mut Command, every: Duration) -> (Duration, u64) {
 }
 
 /// The floor under any durable step: one row, committed by SQLite with a sync.
-pub fn bare_commit() {
+fn bare_commits() -> Samples {
     let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let db = rusqlite::Connection::open(dir.path().join("floor.db")).unwrap();
     db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (n)").unwrap();
-    Samples::of(3000, |n| _ = db.execute("INSERT INTO t VALUES (?)", [n]).unwrap())
-        .print("floor: one synced SQLite commit");
+    let mut insert = db.prepare("INSERT INTO t VALUES (?)").unwrap();
+    Samples::of(10_000, |n| _ = insert.execute([n]).unwrap())
+}
+
+pub fn bare_commit() {
+    bare_commits().print("floor: one synced SQLite commit");
+}
+
+pub fn bare_commits_a_second() -> f64 {
+    let Samples(times) = bare_commits();
+    times.len() as f64 / times.iter().sum::<Duration>().as_secs_f64()
 }

@@ -69,3 +69,8 @@ export class Served {
     return (await this.closed)[0];
   }
 }
+
+/** @type {(site: Site, changes?: object) => object} The JSON API's request for 0.01 ether to the site's payee. */
+export function asking(site, changes) {
+  return { to: site.payee, amount: '0.01eth', chainId: site.standIn.chainId, reason: 'hosting', ...changes };
+}

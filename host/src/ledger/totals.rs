@@ -5,7 +5,9 @@
 //! last sum less the sum before the window. Reserved and open payments are booked at a second
 //! that never comes, so that every window holds them.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound::{Included, Unbounded};
 
 use alloy_primitives::aliases::U512;
 use alloy_primitives::{Address, U256, hex};
@@ -137,6 +139,67 @@ pub(crate) fn add_to_grand(grand: &mut GrandTotals, series: &[u8], change: Sum) 
     }
 }
 
+/// What some series hold from one second on.
+#[derive(Clone, Copy)]
+struct Window {
+    sum: Sum,
+    /// The first second that holds anything, or [`NEVER`].
+    oldest: u64,
+}
+
+impl Window {
+    const EMPTY: Self = Self { sum: Sum::ZERO, oldest: NEVER };
+
+    fn and(self, other: Self) -> Self {
+        Self { sum: self.sum.wrapping_add(other.sum), oldest: self.oldest.min(other.oldest) }
+    }
+}
+
+/// One transaction's view of the totals. However many requests it judges, it reads each window
+/// once and writes each series once.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub bookings: Bookings,
+    /// As the store has them, by the start of the series' names and the first second.
+    stored: HashMap<(Vec<u8>, u64), Window>,
+}
+
+impl Tally {
+    pub(super) fn write(&mut self, totals: &Totals, grand: &mut GrandTotals) -> Result<()> {
+        totals.write(std::mem::take(self).bookings, grand)
+    }
+
+    /// Answers a question that `agent` asks, leaving out the payment being judged.
+    pub(super) fn answer(
+        &mut self,
+        totals: &Totals,
+        (question, agent): (&Question, &str),
+        own: Option<&Payment>,
+        now: Time,
+        grand: &mut GrandTotals,
+    ) -> Result<Answer> {
+        let (name, start) = (name_start(question, agent), window_start(question, now));
+        let unwritten = match self.bookings.window(&name, start) {
+            Some(window) => window,
+            None => self.write(totals, grand).map(|()| Window::EMPTY)?,
+        };
+        let stored = match self.stored.entry((name.clone(), start)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(totals.window(question, agent, start, grand)?),
+        };
+        let Window { mut sum, oldest } = stored.and(unwritten);
+        if sum.leading_zeros() == 0 {
+            return Err(edited());
+        }
+        if let Some(own) = own.filter(|own| second(own.counted) >= Some(start)) {
+            for (_, share) in shares(&own.agent, &own.effects).iter().filter(|(series, _)| series.starts_with(&name)) {
+                sum = sum.checked_sub(*share).ok_or_else(edited)?;
+            }
+        }
+        Ok(answer_from(question, sum, Some(oldest).filter(|oldest| *oldest != NEVER)))
+    }
+}
+
 /// Changes that are not in the store yet, by series and second.
 #[derive(Default)]
 pub(super) struct Bookings(BTreeMap<Vec<u8>, BTreeMap<u64, Sum>>);
@@ -172,6 +235,17 @@ impl Bookings {
     pub(super) fn is_large(&self) -> bool {
         self.0.len() > 50_000
     }
+
+    /// What they add to the series whose names start so, from this second on. None if they take
+    /// something out of a second that has come, which only the store can tell to be empty or not.
+    fn window(&self, name: &[u8], start: u64) -> Option<Window> {
+        let covered = self.0.range::<[u8], _>((Included(name), Unbounded));
+        let changes =
+            covered.take_while(|(series, _)| series.starts_with(name)).flat_map(|(_, all)| all.range(start..));
+        changes.filter(|(_, change)| !change.is_zero()).try_fold(Window::EMPTY, |window, (&oldest, &sum)| {
+            (oldest == NEVER || sum.leading_zeros() > 0).then(|| window.and(Window { sum, oldest }))
+        })
+    }
 }
 
 pub(super) struct Totals<'a> {
@@ -196,7 +270,7 @@ impl Totals<'_> {
     }
 
     /// Writes the bookings. Each touches the rows from its own second on: usually one or two.
-    pub(super) fn write(&self, bookings: Bookings, grand: &mut GrandTotals) -> Result<()> {
+    fn write(&self, bookings: Bookings, grand: &mut GrandTotals) -> Result<()> {
         for (series, changes) in bookings.0 {
             let Some(&start) = changes.keys().next() else { continue };
             let mut seconds: BTreeMap<u64, Option<Sum>> = changes.keys().map(|second| (*second, None)).collect();
@@ -226,17 +300,9 @@ impl Totals<'_> {
         Ok(())
     }
 
-    /// Answers a question that `agent` asks, leaving out the payment being judged.
-    pub(super) fn answer(
-        &self,
-        question: &Question,
-        agent: &str,
-        own: Option<&Payment>,
-        now: Time,
-        grand: &GrandTotals,
-    ) -> Result<Answer> {
-        let prefix = prefix(question.scope, agent, question.measure);
-        let (name, start) = (name_start(question, agent), window_start(question, now));
+    /// What the store holds of the series that answer a question, from this second on.
+    fn window(&self, question: &Question, agent: &str, start: u64, grand: &GrandTotals) -> Result<Window> {
+        let (prefix, name) = (prefix(question.scope, agent, question.measure), name_start(question, agent));
         let covered = |series: &[u8]| series.starts_with(&name);
         let (mut sum, mut ever, mut oldest) = (Sum::ZERO, Sum::ZERO, NEVER);
         // Steps back from one chain's last row to the next chain's.
@@ -257,12 +323,7 @@ impl Totals<'_> {
         if question.scope == Scope::Everyone && ever != grand.get(&hex::encode(prefix)).copied().unwrap_or_default() {
             return Err(edited());
         }
-        if let Some(own) = own.filter(|own| second(own.counted) >= Some(start)) {
-            for (_, share) in shares(&own.agent, &own.effects).into_iter().filter(|(series, _)| covered(series)) {
-                sum = sum.checked_sub(share).ok_or_else(edited)?;
-            }
-        }
-        Ok(answer_from(question, sum, Some(oldest).filter(|oldest| *oldest != NEVER)))
+        Ok(Window { sum, oldest })
     }
 }
 

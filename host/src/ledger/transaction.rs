@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::standing::Standing;
 use super::store::{Find, NEVER, Row, Tag};
-use super::totals::{Booked, Bookings, Totals};
+use super::totals::{Booked, Tally, Totals};
 use super::{Head, Ledger};
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode};
@@ -24,7 +24,7 @@ const CLOCK_LAG_SECONDS: u64 = 60;
 pub(crate) struct Transaction<'a> {
     pub(super) ledger: &'a Ledger,
     standing: Standing,
-    bookings: Bookings,
+    tally: Tally,
     clock: Time,
     now: Time,
     /// The size of the records appended so far.
@@ -38,11 +38,11 @@ impl<'a> Transaction<'a> {
     pub(super) fn begin(ledger: &'a Ledger, writes: bool) -> Result<Self> {
         ledger.store.begin(writes)?;
         let clock = (ledger.clock)();
-        let (standing, bookings) = Default::default();
+        let (standing, tally) = Default::default();
         Ok(Self {
             ledger,
             standing,
-            bookings,
+            tally,
             clock,
             now: clock,
             written_bytes: 0,
@@ -147,8 +147,8 @@ impl<'a> Transaction<'a> {
         let share = |row: &Row| self.ledger.sealer.share_of_pending(row);
         self.standing.pending =
             self.standing.pending.wrapping_sub(old.as_ref().map(share).unwrap_or_default()).wrapping_add(share(&new));
-        self.bookings.rebook(payment, was.unwrap_or((Counted::No, None)));
-        if self.bookings.is_large() {
+        self.tally.bookings.rebook(payment, was.unwrap_or((Counted::No, None)));
+        if self.tally.bookings.is_large() {
             self.write_totals()?;
         }
         self.ledger.store.put_row(&new, old.as_ref())
@@ -297,7 +297,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn write_totals(&mut self) -> Result<()> {
-        self.totals().write(std::mem::take(&mut self.bookings), &mut self.standing.grand)
+        self.tally.write(&self.totals(), &mut self.standing.grand)
     }
 
     /// Answers the questions that `agent` asks, leaving out `own`, the payment being judged.
@@ -307,8 +307,8 @@ impl<'a> Transaction<'a> {
         agent: &str,
         own: Option<&Payment>,
     ) -> Result<Vec<Answer>> {
-        self.write_totals()?;
-        let answer = |question| self.totals().answer(question, agent, own, self.now, &self.standing.grand);
+        let totals = self.totals();
+        let answer = |question| self.tally.answer(&totals, (question, agent), own, self.now, &mut self.standing.grand);
         questions.iter().map(answer).collect()
     }
 }
@@ -321,7 +321,7 @@ impl Drop for Transaction<'_> {
     }
 }
 
-pub(super) fn epoch_tag(fingerprint: Digest, epoch: &str) -> Option<Tag> {
+pub(crate) fn epoch_tag(fingerprint: Digest, epoch: &str) -> Option<Tag> {
     (!epoch.is_empty()).then(|| Digest::of_parts(&[&fingerprint.0, epoch.as_bytes()]).first_half())
 }
 
