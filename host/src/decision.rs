@@ -9,6 +9,7 @@ use crate::facts::Facts;
 use crate::json::{self, Digest};
 use crate::keys::PublicKey;
 use crate::request::Request;
+use crate::signing::Signing;
 use crate::time::Time;
 
 /// From most to least lenient.
@@ -110,6 +111,9 @@ pub struct Proposal {
     /// Present for a contract call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<Call>,
+    /// Present when a signature is asked for, and names it. The request holds all of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing: Option<Digest>,
 }
 
 impl Proposal {
@@ -128,6 +132,7 @@ impl Proposal {
             nonce,
             memo: request.reason().map(str::to_owned),
             call: action.call.clone(),
+            signing: request.signing.as_ref().map(Signing::digest),
         }
     }
 
@@ -150,6 +155,7 @@ impl Proposal {
             nonce,
             memo: request.reason().map(str::to_owned),
             call: None,
+            signing: request.signing.as_ref().map(Signing::digest),
         }
     }
 
@@ -166,6 +172,8 @@ impl Proposal {
             call: Option<Digest>,
             chain_id: Option<u64>,
             nonce: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            signing: Option<Digest>,
             spender: Option<String>,
             to: String,
         }
@@ -181,6 +189,7 @@ impl Proposal {
             call,
             chain_id: self.chain_id,
             nonce: self.nonce.as_deref(),
+            signing: self.signing,
             spender: self.spender.as_ref().map(|spender| spender.to_lowercase()),
             to: self.to.to_lowercase(),
         };

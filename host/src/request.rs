@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::json::Digest;
+use crate::signing::Signing;
 
 const NAME_BYTES: usize = 1024;
 const REASON_BYTES: usize = 8 * 1024;
@@ -91,6 +93,9 @@ pub struct Request {
     /// The gate needs one. Without it a request can be judged but has no key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purpose: Option<Purpose>,
+    /// Makes this a request for a signature that does what the other fields say. No module sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing: Option<Signing>,
 }
 
 impl Request {
@@ -102,6 +107,11 @@ impl Request {
     /// The same request, made for this purpose.
     pub fn because(self, purpose: Purpose) -> Self {
         Self { purpose: Some(purpose), ..self }
+    }
+
+    /// A module's hash of the decision, bound to the signature asked for so that no key covers two.
+    pub(crate) fn keyed(&self, hash: Digest) -> Digest {
+        self.signing.as_ref().map_or(hash, |signing| Digest::of_parts(&[&hash.0, &signing.digest().0]))
     }
 
     pub(crate) fn agent(&self) -> &str {

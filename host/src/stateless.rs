@@ -142,6 +142,7 @@ impl Case<'_> {
             spender: owned(spender),
             payload: owned(data).map(Payload::Calldata),
             purpose: None,
+            signing: None,
         };
         let spent =
             Spent::read(self.spent_today, &request).map_err(|cause| Error::Usage(format!("spentToday: {cause}")))?;
@@ -208,6 +209,7 @@ impl Request {
             spender: asked.spender,
             payload,
             purpose: Some(Purpose { agent: asked.agent, reason: asked.reason, epoch: given(asked.epoch) }),
+            signing: None,
         })
     }
 }

@@ -190,8 +190,8 @@ impl Policy {
             Err(error) => return Prepared { identity: None, outcome: Err(refused(trapped(EVALUATOR)(error))) },
         };
         let identity = prepared.identity.map(|identity| Identity {
-            decision_hash: wit::digest(identity.decision_hash),
-            as_spelled_hash: wit::digest(identity.as_spelled_hash),
+            decision_hash: request.keyed(wit::digest(identity.decision_hash)),
+            as_spelled_hash: request.keyed(wit::digest(identity.as_spelled_hash)),
         });
         let outcome = match prepared.outcome {
             Ok(read) => {

@@ -38,7 +38,8 @@ pub(super) fn address((a, b, c): types::Address) -> Address {
 }
 
 pub(super) fn request(request: &Request) -> evaluate::Request {
-    let Request { chain_id, to, amount, amount_style, token, class, spender, payload, purpose } = request.clone();
+    let Request { chain_id, to, amount, amount_style, token, class, spender, payload, purpose, signing: _ } =
+        request.clone();
     let amount_style = match amount_style {
         AmountStyle::BaseUnits => evaluate::AmountStyle::BaseUnits,
         AmountStyle::WholeUnits => evaluate::AmountStyle::WholeUnits,

@@ -105,6 +105,7 @@ async fn read(caller: &Caller, headers: &HeaderMap, body: Body) -> Result<Reques
         spender: asked.spender,
         payload: asked.data.map(Payload::Calldata),
         purpose: Some(Purpose::new(&*caller.name, asked.reason.as_deref(), epoch)),
+        ..Request::default()
     })
 }
 
