@@ -15,6 +15,7 @@ mod reconcile;
 mod records;
 mod status;
 mod swap;
+mod turns;
 mod views;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

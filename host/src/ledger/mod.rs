@@ -23,6 +23,7 @@ use std::path::{Path, PathBuf};
 use alloy_primitives::U256;
 use checkpoint::Checkpoint;
 pub use checkpoint::Head;
+pub use ownership::Claim;
 pub(crate) use ownership::Owners;
 pub use recover::Recovery;
 use sqlite::Sqlite;
@@ -170,6 +171,14 @@ impl Ledger {
     /// Lines of the log as stored, with their sequence numbers. Nothing in them is checked.
     pub(crate) fn lines(&self, page: &Page) -> Result<Vec<(u64, String)>> {
         self.store.lines(page)
+    }
+
+    pub(crate) fn cursor(&self, name: &str) -> Result<Option<String>> {
+        self.store.cursor(name)
+    }
+
+    pub(crate) fn set_cursor(&self, name: &str, value: &str) -> Result<()> {
+        self.store.set_cursor(name, value)
     }
 
     fn begin(&mut self, writes: bool) -> Result<Transaction<'_>> {

@@ -12,8 +12,8 @@ use crate::files;
 #[derive(Clone)]
 pub(crate) struct Owners(PathBuf);
 
-/// The right to drive one payment, until dropped.
-pub(crate) struct Claim {
+/// The right to drive one payment, or to do one kind of work, until dropped.
+pub struct Claim {
     path: PathBuf,
     _lock: File,
 }

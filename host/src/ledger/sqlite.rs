@@ -98,6 +98,10 @@ impl Sqlite {
     }
 }
 
+pub(super) fn cursors_dir(ledger: &Path) -> PathBuf {
+    files::with_suffix(ledger, "-cursors")
+}
+
 fn inode(path: &Path) -> Result<u64> {
     match fs::metadata(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
@@ -246,5 +250,14 @@ impl Store for Sqlite {
 
     fn delete_total(&self, series: &[u8], second: u64) -> Result<()> {
         self.run("DELETE FROM totals WHERE series = ? AND second = ?", params![series, second])
+    }
+
+    fn cursor(&self, name: &str) -> Result<Option<String>> {
+        let path = cursors_dir(&self.path).join(name);
+        path.exists().then(|| files::read_text(&path, 1 << 20)).transpose()
+    }
+
+    fn set_cursor(&self, name: &str, value: &str) -> Result<()> {
+        files::replace(&cursors_dir(&self.path).join(name), value)
     }
 }

@@ -92,4 +92,8 @@ pub(crate) trait Store: Send {
     fn totals_from(&self, series: &[u8], second: u64, visit: &mut dyn FnMut(Total) -> Result<bool>) -> Result<()>;
     fn put_total(&self, total: &Total) -> Result<()>;
     fn delete_total(&self, series: &[u8], second: u64) -> Result<()>;
+
+    /// Cursors follow from no record, and are read and set outside transactions.
+    fn cursor(&self, name: &str) -> Result<Option<String>>;
+    fn set_cursor(&self, name: &str, value: &str) -> Result<()>;
 }
