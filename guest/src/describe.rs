@@ -1,10 +1,12 @@
 //! A policy in plain sentences and whole units.
 
+use alloy_primitives::U256;
+
 use crate::amount::{name, show};
 use crate::calldata::Meaning;
-use crate::contract::{Address, Budget, Description, to_words};
-use crate::policy::{AddressSet, Caps, Contract, Policy, Window};
-use crate::wording::{duration, list, quote};
+use crate::contract::{Address, Asset, Budget, Description, Holding, Measure, Scope, to_words};
+use crate::policy::{self, AddressSet, Caps, Contract, Limits, Policy, Window};
+use crate::wording::{duration, list, payments, quote};
 use crate::{address, class};
 
 const MAX_SHOWN_ALLOWLIST: usize = 100;
@@ -26,26 +28,54 @@ impl Policy {
         if !self.denylist.is_empty() {
             lines.push(format!("These may never be paid: {}.", addresses(&self.denylist)));
         }
-        lines.extend(self.all_caps().map(caps_line));
+        for caps in self.assets.all() {
+            lines.push(caps_line(caps));
+            for budget in own_budgets(caps) {
+                lines.extend(budget_lines(budget, |limit| format!("{}{}", show(limit, &caps.asset), qualifier(caps))));
+            }
+            lines.extend(caps.quorums.iter().map(|quorum| {
+                let from = show(quorum.from, &caps.asset);
+                format!("{}: {from} or more needs {}.", title(caps), approvals(quorum.approvals.max(self.quorum)))
+            }));
+        }
+        lines.extend(self.payment_limits.iter().flat_map(|budget| budget_lines(budget, payments)));
+        if self.hold_new_payees {
+            lines.push("The first payment of an asset to a payee on a chain needs approval.".to_owned());
+        }
         lines.push("A token that is not listed is blocked.".to_owned());
         lines.extend(self.contracts.iter().map(|(address, contract)| contract_line(*address, contract)));
         lines.extend(self.approval_lines());
+        if self.highest_quorum > 1 {
+            let (least, most) = (approvals(self.quorum), approvals(self.highest_quorum));
+            lines.push(format!("A hold needs at least {least}, and a call that cannot be read needs {most}."));
+        }
+        if self.label_count > 0 {
+            lines.push(format!("Addresses with a label, which changes no verdict: {}.", self.label_count));
+        }
+        let budgets = self.assets.all().flat_map(|caps| self.budgets(caps));
         Description {
             chain_ids: self.chain_ids.clone(),
             allowlist: self.allowlist.iter().take(MAX_SHOWN_ALLOWLIST).collect(),
-            budgets: self.all_caps().flat_map(|caps| self.budgets(caps)).collect(),
+            budgets: budgets.chain(self.counts()).collect(),
             lines,
         }
     }
 
-    fn all_caps(&self) -> impl Iterator<Item = &Caps> {
-        let assets = &self.assets;
-        [&assets.ether].into_iter().chain(assets.chains.values()).chain(assets.tokens.values())
+    fn counts(&self) -> impl Iterator<Item = Budget> {
+        let unit = Asset { token: None, symbol: "payments".to_owned(), decimals: 0 };
+        self.payment_limits.iter().flat_map(listed).map(move |(window, agent)| Budget {
+            asset: for_agent(&unit, agent),
+            chain_ids: self.chain_ids.clone(),
+            question: window.question,
+            less: Vec::new(),
+            per_window: to_words(window.limit),
+            per_payment: to_words(U256::ONE),
+            approval_threshold: None,
+        })
     }
 
     /// The shared ether window is listed once, not again for each chain.
     fn budgets(&self, caps: &Caps) -> impl Iterator<Item = Budget> {
-        let is_one_chains_coin = caps.asset.token.is_none() && !caps.chain_ids.is_empty();
         let chain_ids = match caps.chain_ids.as_slice() {
             [] if caps.is_ether() => {
                 self.chain_ids.iter().copied().filter(|id| self.assets.native(*id).is_ether()).collect()
@@ -53,12 +83,13 @@ impl Policy {
             [] => self.chain_ids.clone(),
             own => own.to_vec(),
         };
-        let windows = caps.windows.iter().filter(move |window| !is_one_chains_coin || window.chain_id().is_some());
-        windows.map(move |window| Budget {
-            asset: caps.asset.clone(),
+        let daily = caps.windows.iter().filter(|window| is_own(caps, window.question.measure));
+        let windows = daily.map(|window| (window.clone(), None)).chain(own_budgets(caps).flat_map(listed));
+        windows.map(move |(window, agent)| Budget {
+            asset: for_agent(&caps.asset, agent),
             chain_ids: chain_ids.clone(),
             question: window.question,
-            less: window.other_coins.clone(),
+            less: window.other_coins,
             per_window: to_words(window.limit),
             per_payment: to_words(caps.per_payment),
             approval_threshold: caps.approval_threshold.map(to_words),
@@ -85,15 +116,77 @@ impl Policy {
     }
 }
 
-fn caps_line(caps: &Caps) -> String {
-    let asset = &caps.asset;
-    let mut title = name(asset);
-    if let (Some(token), false) = (asset.token, asset.symbol.is_empty()) {
-        title += &format!(" ({})", address::format(token));
+/// False for a cap that one chain's ether shares with all ether.
+fn is_own(caps: &Caps, measure: Measure) -> bool {
+    caps.chain_ids.is_empty() || measure != Measure::Spend(Holding { token: None, chain_id: None })
+}
+
+fn own_budgets(caps: &Caps) -> impl Iterator<Item = &policy::Budget> {
+    caps.budgets.iter().filter(|budget| is_own(caps, budget.measure))
+}
+
+/// Each limit that one question measures, and the agent that it names. That for each payee has none.
+fn listed(budget: &policy::Budget) -> Vec<(Window, Option<&str>)> {
+    match &budget.limits {
+        Limits::Everyone(limit) => vec![(budget.window(Scope::Everyone, *limit), None)],
+        Limits::Agents(each) => {
+            let named = each.named.iter().map(|(agent, limit)| (*limit, Some(agent.as_str())));
+            let limits = each.others.map(|limit| (limit, None)).into_iter().chain(named);
+            limits.map(|(limit, agent)| (budget.window(Scope::Agent, limit), agent)).collect()
+        }
+        Limits::Payees(each) => {
+            each.named.iter().map(|(payee, limit)| (budget.window(Scope::Counterparty(*payee), *limit), None)).collect()
+        }
+    }
+}
+
+/// The contract has a budget name its agent on a second line of the symbol.
+fn for_agent(asset: &Asset, agent: Option<&str>) -> Asset {
+    let symbol = agent.map_or_else(|| asset.symbol.clone(), |agent| format!("{}\n{agent}", asset.symbol));
+    Asset { symbol, ..*asset }
+}
+
+fn budget_lines(budget: &policy::Budget, show: impl Fn(U256) -> String) -> Vec<String> {
+    let span = duration(budget.window_seconds);
+    let line = |who: &str, limit: &U256| format!("{who}: at most {} per {span}.", show(*limit));
+    let other = |is_alone| if is_alone { "" } else { "other " };
+    match &budget.limits {
+        Limits::Everyone(limit) => vec![line("All agents together", limit)],
+        Limits::Agents(each) => {
+            let named = each.named.iter().map(|(agent, limit)| line(&format!("Agent {}", quote(agent)), limit));
+            let others = format!("Each {}agent", other(each.named.is_empty()));
+            named.chain(each.others.map(|limit| line(&others, &limit))).collect()
+        }
+        Limits::Payees(each) => {
+            let named = each.named.iter().map(|(payee, limit)| line(&format!("To {}", address::format(*payee)), limit));
+            let others = format!("To each {}payee", other(each.named.is_empty()));
+            named.chain(each.others.map(|limit| line(&others, &limit))).collect()
+        }
+    }
+}
+
+fn approvals(count: u32) -> String {
+    if count == 1 { "1 approver".to_owned() } else { format!("{count} distinct approvers") }
+}
+
+fn title(caps: &Caps) -> String {
+    name(&caps.asset) + &qualifier(caps)
+}
+
+/// What tells an asset from another with its symbol.
+fn qualifier(caps: &Caps) -> String {
+    let mut text = String::new();
+    if let (Some(token), false) = (caps.asset.token, caps.asset.symbol.is_empty()) {
+        text += &format!(" ({})", address::format(token));
     }
     if !caps.chain_ids.is_empty() {
-        title += &format!(" on {}", chains(&caps.chain_ids));
+        text += &format!(" on {}", chains(&caps.chain_ids));
     }
+    text
+}
+
+fn caps_line(caps: &Caps) -> String {
+    let (asset, title) = (&caps.asset, title(caps));
     let window = |window: &Window| {
         let place = if window.chain_id().is_some() { "on this chain" } else { "over all chains" };
         format!("{} per {} {place}", show(window.limit, asset), duration(window.question.window_seconds))

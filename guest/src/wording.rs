@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use alloy_primitives::U256;
+
 const MAX_QUOTED_CHARS: usize = 90;
 const MAX_LISTED_ITEMS: usize = 12;
 
@@ -48,6 +50,11 @@ pub fn duration(seconds: u64) -> String {
         (count, 0) => format!("{count} {}", large.1),
         (count, rest) => format!("{count} {} {rest} {}", large.1, small.1),
     }
+}
+
+/// `1 payment`, `20 payments`.
+pub fn payments(count: U256) -> String {
+    format!("{count} payment{}", if count == U256::ONE { "" } else { "s" })
 }
 
 /// Suggests the word that `given` probably misspells, or else lists them all.

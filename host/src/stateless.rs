@@ -3,6 +3,7 @@
 //! The JSON forms here are pi-crypto-gate's proposal and keeperguard's decision.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use alloy_primitives::Address;
 use serde::Deserialize;
@@ -13,10 +14,13 @@ use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::facts::{Answer, Facts, Measure, Question, Scope};
 use crate::json::{self, Digest, Members};
-use crate::module::Policy;
+use crate::ledger::totals::{self, Sum};
+use crate::module::{Policy, Reading};
 use crate::request::{AmountStyle, Payload, Purpose, Request};
 use crate::text::clipped;
 use crate::time::Time;
+
+const MOST_EARLIER_PAYMENTS: usize = 10_000;
 
 /// What has been spent of each asset, in base units. An asset that is not listed has no spend.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -109,6 +113,67 @@ struct Proposed<'a> {
     memo: Option<&'a RawValue>,
 }
 
+impl Proposed<'_> {
+    fn request(&self) -> Result<Request> {
+        let quoted = self.amount.is_none_or(|amount| amount.get().starts_with('"'));
+        let request = Request {
+            amount: owned(self.amount),
+            amount_style: if quoted { AmountStyle::BaseUnits } else { AmountStyle::JsonNumber },
+            token: owned(self.token),
+            class: owned(self.action),
+            spender: owned(self.spender),
+            payload: owned(self.data).map(Payload::Calldata),
+            chain_id: owned(self.chain_id).unwrap_or_default(),
+            to: owned(self.to).unwrap_or_default(),
+            ..Request::default()
+        };
+        request.check_size().map(|()| request)
+    }
+}
+
+/// A payment that has settled.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, bound(deserialize = "'de: 'a"))]
+struct Earlier<'a> {
+    proposal: Proposed<'a>,
+    /// By default, the agent that is asking.
+    agent: Option<String>,
+    #[serde(default)]
+    seconds_ago: u64,
+}
+
+/// What earlier payments add to the ledger's series, by series and second.
+struct History(BTreeMap<(Vec<u8>, u64), Sum>);
+
+impl History {
+    fn read(policy: &mut Policy, payments: &[Earlier], asker: &str, now: Time) -> Result<Self> {
+        if payments.len() > MOST_EARLIER_PAYMENTS {
+            return Err(Error::Usage(format!("history: list at most {MOST_EARLIER_PAYMENTS} payments")));
+        }
+        let mut sums = BTreeMap::<_, Sum>::new();
+        for (index, earlier) in payments.iter().enumerate() {
+            let reading = policy.prepare(&earlier.proposal.request()?).outcome.map_err(|refusal| {
+                let causes: Vec<_> = refusal.checks.into_iter().map(|check| check.detail).collect();
+                Error::Usage(format!("history[{index}]: {}", causes.join("; ")))
+            })?;
+            let second = now.minus_seconds(earlier.seconds_ago).seconds();
+            let shares = totals::shares(earlier.agent.as_deref().unwrap_or(asker), &reading.action.effects);
+            for (series, share) in shares.into_iter().filter(|(_, share)| !share.is_zero()) {
+                *sums.entry((series, second)).or_default() += share;
+            }
+        }
+        Ok(Self(sums))
+    }
+
+    fn answer(&self, question: &Question, agent: &str, now: Time) -> Answer {
+        let (name, start) = (totals::name_start(question, agent), totals::window_start(question, now));
+        let covered = self.0.range((name.clone(), 0)..).take_while(|((series, _), _)| series.starts_with(&name));
+        let within = covered.filter(|((_, second), _)| *second >= start);
+        let oldest = within.clone().map(|((_, second), _)| *second).min();
+        totals::answer_from(question, within.map(|(_, share)| share).sum(), oldest)
+    }
+}
+
 /// A proposal with the spend so far: a line of `spendgate evaluate`, or an example in a policy.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, bound(deserialize = "'de: 'a"))]
@@ -119,10 +184,14 @@ pub struct Case<'a> {
     /// The policy to judge it by.
     pub policy: Option<&'a RawValue>,
     spent_today: Option<&'a RawValue>,
+    agent: Option<String>,
+    history: Option<Vec<Earlier<'a>>>,
     /// The verdict that an example expects.
     decision: Option<Verdict>,
     /// The reasons that an example expects.
     reasons: Option<Vec<String>>,
+    /// How many approvers an example expects a hold to need.
+    quorum: Option<u32>,
     /// The amount in base units that an example expects.
     amount: Option<Amount>,
 }
@@ -130,24 +199,25 @@ pub struct Case<'a> {
 impl Case<'_> {
     /// Judges the proposal against the spend given.
     pub fn judge(&self, policy: &mut Policy) -> Result<Decision> {
-        let Proposed { to, amount, chain_id, token, action, spender, data, nonce, memo } = self.proposal;
-        let quoted = amount.is_none_or(|amount| amount.get().starts_with('"'));
-        let request = Request {
-            chain_id: owned(chain_id).unwrap_or_default(),
-            to: owned(to).unwrap_or_default(),
-            amount: owned(amount),
-            amount_style: if quoted { AmountStyle::BaseUnits } else { AmountStyle::JsonNumber },
-            token: owned(token),
-            class: owned(action),
-            spender: owned(spender),
-            payload: owned(data).map(Payload::Calldata),
-            purpose: None,
-            signing: None,
-        };
-        let spent =
-            Spent::read(self.spent_today, &request).map_err(|cause| Error::Usage(format!("spentToday: {cause}")))?;
-        let mut decision = policy.evaluate_with_nonce(request, &spent, owned(nonce))?;
-        decision.proposal.memo = owned(memo);
+        let (request, nonce, now) = (self.proposal.request()?, owned(self.proposal.nonce), Time::now());
+        let mut decision = match (self.agent.as_deref(), &self.history, self.spent_today) {
+            (None, None, spent) => {
+                let spent =
+                    Spent::read(spent, &request).map_err(|cause| Error::Usage(format!("spentToday: {cause}")))?;
+                policy.advise(request, "", nonce, now, |question, reading| {
+                    spent.answer(question, reading.action.chain_id)
+                })
+            }
+            (Some(agent), Some(payments), None) if !agent.is_empty() => {
+                let history = History::read(policy, payments, agent, now)?;
+                policy.advise(request, agent, nonce, now, |question, _| history.answer(question, agent, now))
+            }
+            _ => Err(Error::Usage(
+                "give `agent` (a name) and `history` (a list, which may be empty) together, in place of `spentToday`"
+                    .to_owned(),
+            )),
+        }?;
+        decision.proposal.memo = owned(self.proposal.memo);
         Ok(decision)
     }
 }
@@ -217,18 +287,31 @@ impl Request {
 impl Policy {
     /// Judges a request against the given spend. Nothing is reserved or recorded, and no twin is
     /// known: this advises, where a [`Gate`](crate::Gate) enforces.
+    ///
+    /// The modules are told of no agent. A policy whose budgets need more than these totals blocks
+    /// with the reason `history-unknown`; a [`Case`] can give it an agent and a history.
     pub fn evaluate(&mut self, request: Request, spent: &Spent) -> Result<Decision> {
-        self.evaluate_with_nonce(request, spent, None)
+        request.check_size()?;
+        self.advise(request, "", None, Time::now(), |question, reading| spent.answer(question, reading.action.chain_id))
     }
 
-    fn evaluate_with_nonce(&mut self, request: Request, spent: &Spent, nonce: Option<String>) -> Result<Decision> {
-        request.check_size()?;
-        let (prepared, now) = (self.prepare(&request), Time::now());
+    /// Judges a request as if `agent` were asking, whatever its purpose says.
+    fn advise(
+        &mut self,
+        mut request: Request,
+        agent: &str,
+        nonce: Option<String>,
+        now: Time,
+        answer: impl Fn(&Question, &Reading) -> Answer,
+    ) -> Result<Decision> {
+        let prepared = self.prepare(&request);
+        let asker = Purpose::new(agent, None, Some(request.epoch()));
+        let purpose = request.purpose.replace(asker);
         let mut decision = self.decide(request, &prepared, nonce, |reading| {
-            let answers =
-                reading.questions.iter().map(|question| spent.answer(question, reading.action.chain_id)).collect();
+            let answers = reading.questions.iter().map(|question| answer(question, reading)).collect();
             Ok(Facts { answers, now, twins: Vec::new() })
         })?;
+        decision.request.purpose = purpose;
         let held = decision.verdict == Verdict::NeedsApproval;
         decision.expires_at = held.then(|| now.plus_seconds(self.terms().approval_ttl_seconds));
         Ok(decision)
@@ -277,7 +360,10 @@ impl Policy {
                         got.reasons
                     )
                 }
-                _ => continue,
+                (Ok(got), _) => match case.quorum.filter(|quorum| *quorum != got.quorum) {
+                    Some(quorum) => format!("expected a quorum of {quorum}, got {}", got.quorum),
+                    None => continue,
+                },
             };
             let name = case.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
             failures.push(format!("examples[{index}]{name}: {failure}"));

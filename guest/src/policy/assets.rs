@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use alloy_primitives::{U256, uint};
 
+use super::approvers::{self, Quorum};
+use super::budgets::{self, Budget};
 use super::document::{self, Section};
 use crate::amount::{self, ETHER_SYMBOL, NATIVE_DECIMALS, Written};
 use crate::contract::{Address, AmountStyle, Asset, Holding, Measure, Question, Scope};
 use crate::json::Json;
 
-pub const TOKEN_KEYS: &[&str] = &["symbol", "decimals", "chains", "maxPerTx", "maxPerDay", "requireApprovalOver"];
-pub const CHAIN_KEYS: &[&str] = &["symbol", "maxPerTxWei", "maxPerDayWei", "requireApprovalOverWei"];
+pub const TOKEN_KEYS: &[&str] =
+    &["symbol", "decimals", "chains", "maxPerTx", "maxPerDay", "requireApprovalOver", "budgets", "quorums"];
+pub const CHAIN_KEYS: &[&str] =
+    &["symbol", "maxPerTxWei", "maxPerDayWei", "requireApprovalOverWei", "budgets", "quorums"];
 
 const DEFAULT_PER_PAYMENT: U256 = uint!(50_000_000_000_000_000_U256);
 const DEFAULT_PER_DAY: U256 = uint!(200_000_000_000_000_000_U256);
@@ -31,6 +35,8 @@ pub struct Caps {
     pub approval_threshold: Option<U256>,
     /// A payment must fit in every one.
     pub windows: Vec<Window>,
+    pub budgets: Vec<Budget>,
+    pub quorums: Vec<Quorum>,
 }
 
 /// A cap on spend over a rolling window.
@@ -52,6 +58,17 @@ impl Window {
         Self { limit, question, other_coins: Vec::new() }
     }
 
+    /// Adds the questions whose answers say what counts against it.
+    pub fn ask(&self, questions: &mut Vec<Question>) {
+        questions.push(self.question);
+        questions.extend(&self.other_coins);
+    }
+
+    /// An amount of none is past 256 bits.
+    pub fn has_room(&self, amount: Option<U256>, spent: U256) -> bool {
+        amount.and_then(|amount| amount.checked_add(spent)).is_some_and(|total| total <= self.limit)
+    }
+
     /// The one chain whose spend counts, if not all do.
     pub fn chain_id(&self) -> Option<u64> {
         match self.question.measure {
@@ -69,7 +86,7 @@ pub struct Assets {
 }
 
 impl Assets {
-    pub fn read(policy: &mut Section, allowed_chain_ids: &[u64]) -> Self {
+    pub fn read(policy: &mut Section, allowed_chain_ids: &[u64], approver_count: usize) -> Self {
         let asset = coin(ETHER_SYMBOL.to_owned());
         let per_payment = policy.optional("maxPerTxWei", |value| cap(value, &asset));
         let per_day = policy.optional("maxPerDayWei", |value| cap(value, &asset));
@@ -81,27 +98,46 @@ impl Assets {
             per_payment: per_payment.unwrap_or(DEFAULT_PER_PAYMENT),
             approval_threshold: held_from.unwrap_or(Some(DEFAULT_THRESHOLD)),
             windows: Vec::new(),
+            budgets: Vec::new(),
+            quorums: Vec::new(),
         };
+        ether.read_lists(policy, None, approver_count);
 
-        let mut chains = policy.by_chain("chains", CHAIN_KEYS, |id, entry| match entry.optional("symbol", symbol) {
-            Some(symbol) if !symbol.is_empty() && !symbol.eq_ignore_ascii_case(ETHER_SYMBOL) => {
-                read_own_coin(entry, id, symbol)
-            }
-            _ => Some(read_ether_chain(entry, id, &ether, shared_day.limit)),
+        let mut chains = policy.by_chain("chains", CHAIN_KEYS, |id, entry| {
+            let mut caps = match entry.optional("symbol", symbol) {
+                Some(symbol) if !symbol.is_empty() && !symbol.eq_ignore_ascii_case(ETHER_SYMBOL) => {
+                    read_own_coin(entry, id, symbol)?
+                }
+                _ => read_ether_chain(entry, id, &ether, shared_day.limit),
+            };
+            caps.read_lists(entry, Some(id), approver_count);
+            Some(caps)
         });
         if chains.len() > MAX_CHAINS {
             policy.problem("chains", format!("list at most {MAX_CHAINS} chains"));
         }
         let own_coins = chains.iter().filter(|(_, caps)| !caps.is_ether());
+        for budget in &mut ether.budgets {
+            budget.other_coins = own_coins.clone().map(|(id, _)| *id).collect();
+        }
         shared_day.other_coins = own_coins.flat_map(|(_, caps)| &caps.windows).map(|window| window.question).collect();
         for (_, caps) in chains.iter_mut().filter(|(_, caps)| caps.is_ether()) {
             caps.windows.insert(0, shared_day.clone());
+            caps.budgets.splice(..0, ether.budgets.iter().cloned());
         }
         ether.windows.push(shared_day);
 
-        let tokens =
-            policy.by_address("tokens", TOKEN_KEYS, |token, entry| read_token(entry, token, allowed_chain_ids));
+        let tokens = policy.by_address("tokens", TOKEN_KEYS, |token, entry| {
+            let mut caps = read_token(entry, token, allowed_chain_ids)?;
+            caps.read_lists(entry, None, approver_count);
+            Some(caps)
+        });
         Self { ether, chains: chains.into_iter().collect(), tokens: tokens.into_iter().collect() }
+    }
+
+    /// Ether first.
+    pub fn all(&self) -> impl Iterator<Item = &Caps> {
+        [&self.ether].into_iter().chain(self.chains.values()).chain(self.tokens.values())
     }
 
     pub fn native(&self, chain_id: u64) -> &Caps {
@@ -118,6 +154,28 @@ impl Assets {
 }
 
 impl Caps {
+    /// Adds the entry's `budgets`, over one chain or all, and its `quorums`.
+    fn read_lists(&mut self, entry: &mut Section, chain_id: Option<u64>, approver_count: usize) {
+        let asset = &self.asset;
+        let spend = Measure::Spend(Holding { token: asset.token, chain_id });
+        self.budgets = budgets::read(entry, "budgets", spend, |value| cap(value, asset));
+        self.quorums.extend(approvers::read_quorums(entry, approver_count, |value| cap(value, asset)));
+        let is_unheld = |from: &U256| self.approval_threshold.is_none_or(|threshold| *from < threshold);
+        if let Some(from) = self.quorums.iter().map(|quorum| quorum.from).find(is_unheld) {
+            let from = amount::show(from, asset);
+            let message = format!(
+                "a quorum starts at {from}, which would be paid with no approval at all; lower the approval threshold to that, or raise `from`"
+            );
+            entry.problem("quorums", message);
+        }
+    }
+
+    /// How many questions its windows and budgets ask of a payment to one payee.
+    pub fn most_questions(&self) -> usize {
+        let windows = self.windows.iter().map(|window| window.other_coins.len());
+        windows.chain(self.budgets.iter().map(|budget| budget.other_coins.len())).map(|others| 1 + others).sum()
+    }
+
     pub fn is_ether(&self) -> bool {
         self.asset.token.is_none() && self.asset.symbol == ETHER_SYMBOL
     }
@@ -146,6 +204,8 @@ fn read_ether_chain(entry: &mut Section, id: u64, ether: &Caps, shared_per_day: 
         per_payment: per_payment.unwrap_or(ether.per_payment),
         approval_threshold: held_from.unwrap_or(ether.approval_threshold),
         windows: per_day.map(|limit| Window::day(limit, None, Some(id))).into_iter().collect(),
+        budgets: Vec::new(),
+        quorums: ether.quorums.clone(),
     }
 }
 
@@ -161,6 +221,8 @@ fn read_own_coin(entry: &mut Section, id: u64, symbol: String) -> Option<Caps> {
         per_payment: per_payment?,
         approval_threshold: held_from.unwrap_or(Some(U256::ZERO)),
         windows: vec![Window::day(per_day?, None, Some(id))],
+        budgets: Vec::new(),
+        quorums: Vec::new(),
     })
 }
 
@@ -178,6 +240,8 @@ fn read_token(entry: &mut Section, token: Address, allowed_chain_ids: &[u64]) ->
         per_payment: per_payment?,
         approval_threshold: held_from.unwrap_or(Some(U256::ZERO)),
         windows: vec![Window::day(per_day?, Some(token), None)],
+        budgets: Vec::new(),
+        quorums: Vec::new(),
     })
 }
 

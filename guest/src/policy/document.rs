@@ -15,6 +15,8 @@ use crate::{address, chain};
 /// and nobody types such a list by hand.
 const MAX_CHECKSUMMED_ENTRIES: usize = 1_000;
 
+const MAX_NAME_CHARS: usize = 128;
+
 #[derive(Default)]
 pub struct Findings {
     /// Faults that make the policy unusable.
@@ -82,6 +84,30 @@ impl<'a, 'f> Section<'a, 'f> {
         Some(self.parse_items(key, &items, parse))
     }
 
+    /// Visits each object of a list, whose keys are `keys`.
+    pub fn each_object(&mut self, key: &str, keys: &[&str], mut visit: impl FnMut(&mut Section<'a, '_>)) {
+        for (index, item) in self.optional(key, array).unwrap_or_default().into_iter().enumerate() {
+            if let Some(mut entry) = self.child(&format!("{key}.{index}"), item, keys) {
+                visit(&mut entry);
+            }
+        }
+    }
+
+    pub fn address(&mut self, key: &str) -> Option<Address> {
+        let text = self.optional(key, string)?;
+        if let Some(message) = checksum_fault(&text) {
+            self.live_problem(key, message);
+        }
+        self.note(key, address::parse_any_case(&text))
+    }
+
+    /// Checks an object whose keys are addresses and whose values are names, and counts them.
+    pub fn names_by_address(&mut self, key: &str) -> usize {
+        let entries = self.address_entries(key);
+        let read = |_, section: &mut Self, path: &str, value| section.note(path, name(value));
+        self.read_entries(key, entries, address::parse_any_case, read).len()
+    }
+
     pub fn addresses(&mut self, key: &str) -> Vec<Address> {
         if let Some(addresses) = self.get(key).and_then(long_faultless_addresses) {
             return addresses;
@@ -102,21 +128,16 @@ impl<'a, 'f> Section<'a, 'f> {
         &mut self,
         key: &str,
         keys: &[&str],
-        read: impl FnMut(Address, &mut Section<'a, '_>) -> Option<T>,
+        mut read: impl FnMut(Address, &mut Section<'a, '_>) -> Option<T>,
     ) -> Vec<(Address, T)> {
-        let entries = self.optional(key, object).unwrap_or_default();
-        if entries.len() <= MAX_CHECKSUMMED_ENTRIES {
-            for (name, _) in &entries {
-                if let Some(message) = checksum_fault(name) {
-                    self.live_problem(&format!("{key}.{name}"), message);
-                }
-            }
-        }
+        let entries = self.address_entries(key);
         let parse_name = |name: &str| match address::parse_any_case(name)? {
             address::ZERO => Err("the zero address is no contract; remove it".to_owned()),
             address => Ok(address),
         };
-        self.read_entries(key, entries, keys, parse_name, read)
+        self.read_entries(key, entries, parse_name, |address, section, path, value| {
+            read(address, &mut section.child(path, value, keys)?)
+        })
     }
 
     /// Reads an object whose keys are chain ids and whose values have `keys`.
@@ -124,10 +145,12 @@ impl<'a, 'f> Section<'a, 'f> {
         &mut self,
         key: &str,
         keys: &[&str],
-        read: impl FnMut(u64, &mut Section<'a, '_>) -> Option<T>,
+        mut read: impl FnMut(u64, &mut Section<'a, '_>) -> Option<T>,
     ) -> Vec<(u64, T)> {
         let entries = self.optional(key, object).unwrap_or_default();
-        self.read_entries(key, entries, keys, chain::parse, read)
+        self.read_entries(key, entries, chain::parse, |id, section, path, value| {
+            read(id, &mut section.child(path, value, keys)?)
+        })
     }
 
     /// The `chains` of a token or contract. Empty when it names none.
@@ -145,13 +168,24 @@ impl<'a, 'f> Section<'a, 'f> {
         ids.unwrap_or_default()
     }
 
+    fn address_entries(&mut self, key: &str) -> Vec<Member<'a>> {
+        let entries = self.optional(key, object).unwrap_or_default();
+        if entries.len() <= MAX_CHECKSUMMED_ENTRIES {
+            for (name, _) in &entries {
+                if let Some(message) = checksum_fault(name) {
+                    self.live_problem(&format!("{key}.{name}"), message);
+                }
+            }
+        }
+        entries
+    }
+
     fn read_entries<N: Copy + Ord, T>(
         &mut self,
         key: &str,
         entries: Vec<Member<'a>>,
-        keys: &[&str],
         parse_name: impl Fn(&str) -> Result<N, String>,
-        mut read: impl FnMut(N, &mut Section<'a, '_>) -> Option<T>,
+        mut read: impl FnMut(N, &mut Self, &str, Json<'a>) -> Option<T>,
     ) -> Vec<(N, T)> {
         let mut seen = BTreeSet::new();
         let read_entry = |(text, value): Member<'a>| {
@@ -160,7 +194,7 @@ impl<'a, 'f> Section<'a, 'f> {
             if !seen.insert(name) {
                 self.problem(&path, format!("{} is listed twice; keep one", quote(&text)));
             }
-            Some((name, read(name, &mut self.child(&path, value, keys)?)?))
+            Some((name, read(name, self, &path, value)?))
         };
         entries.into_iter().filter_map(read_entry).collect()
     }
@@ -214,6 +248,16 @@ fn checksum_fault(text: &str) -> Option<String> {
 
 pub fn string(value: Json<'_>) -> Result<Cow<'_, str>, String> {
     value.string().ok_or_else(|| format!("{} is not a string; put it in double quotes", value.quoted()))
+}
+
+/// An agent's name or a label: one line, in which every character shows.
+pub fn name(value: Json) -> Result<String, String> {
+    let name = string(value)?.trim().to_owned();
+    let unquoted = name.replace(['"', '\'', '\\'], "");
+    if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) || !unquoted.escape_debug().eq(unquoted.chars()) {
+        return Err(format!("{} is not a name; write 1 to {MAX_NAME_CHARS} visible characters", value.quoted()));
+    }
+    Ok(name)
 }
 
 pub fn boolean(value: Json) -> Result<bool, String> {

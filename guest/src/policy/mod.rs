@@ -1,20 +1,23 @@
 //! The policy: a document read once into what the rules look up.
 
 mod address_set;
+mod approvers;
 mod assets;
+mod budgets;
 mod contracts;
 mod document;
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use alloy_primitives::U256;
 
 pub use self::address_set::AddressSet;
 pub use self::assets::{Assets, Caps, Window};
+pub use self::budgets::{Budget, Limits};
 pub use self::contracts::Contract;
 use self::document::{Findings, Section};
 use crate::class;
-use crate::contract::{Address, Class, Problem, Terms};
+use crate::contract::{Address, Class, Measure, Problem, Terms};
 use crate::json::{self, Json};
 
 const KEYS: &[&str] = &[
@@ -26,6 +29,10 @@ const KEYS: &[&str] = &[
     "maxPerTxWei",
     "maxPerDayWei",
     "requireApprovalOverWei",
+    "budgets",
+    "quorums",
+    "paymentLimits",
+    "holdNewPayees",
     "chains",
     "tokens",
     "contracts",
@@ -34,7 +41,10 @@ const KEYS: &[&str] = &[
     "approvalTtlSeconds",
     "duplicateWindowSeconds",
     "approverPublicKey",
+    "approvers",
+    "quorum",
     "gatePublicKey",
+    "labels",
     "rules",
     "examples",
 ];
@@ -44,8 +54,9 @@ const DEFAULT_CHAIN_IDS: [u64; 2] = [8453, 84532];
 const DEFAULT_APPROVAL_TTL_SECONDS: u64 = 900;
 const DEFAULT_DUPLICATE_WINDOW_SECONDS: u64 = 86_400;
 /// A hundred years of 365 days.
-const MAX_SECONDS: u64 = 3_153_600_000;
-const ED25519_SPKI_PREFIX: [u8; 12] = alloy_primitives::hex!("302a300506032b6570032100");
+pub const MAX_SECONDS: u64 = 3_153_600_000;
+/// The most that the contract lets a module ask of one request.
+pub const MAX_QUESTIONS: usize = 256;
 
 /// A policy document, checked and ready.
 pub struct Policy {
@@ -61,6 +72,13 @@ pub struct Policy {
     pub(crate) listed_contracts: AddressSet,
     pub(crate) classes: Vec<Class>,
     pub(crate) allow_unlimited_allowance: bool,
+    pub(crate) payment_limits: Vec<Budget>,
+    pub(crate) hold_new_payees: bool,
+    /// The approvals that any hold needs.
+    pub(crate) quorum: u32,
+    /// The most approvals that any amount of any asset needs.
+    pub(crate) highest_quorum: u32,
+    pub(crate) label_count: usize,
     pub(crate) terms: Terms,
 }
 
@@ -88,7 +106,20 @@ impl Policy {
     fn read(section: &mut Section) -> Self {
         section.optional("$schema", document::string);
         let chain_ids = section.list("chainAllowlist", document::chain_id).unwrap_or(DEFAULT_CHAIN_IDS.into());
-        let assets = Assets::read(section, &chain_ids);
+        let terms = read_terms(section);
+        let approver_count = terms.approvers.len();
+        let quorum = section.optional("quorum", |value| approvers::approvals(value, approver_count)).unwrap_or(1);
+        let assets = Assets::read(section, &chain_ids, approver_count);
+        let count = |value| document::integer(value, u32::MAX.into()).map(U256::from);
+        let payment_limits = budgets::read(section, "paymentLimits", Measure::Count, count);
+        // One more question may go to whether the payee is new.
+        if assets.all().any(|caps| caps.most_questions() + payment_limits.len() >= MAX_QUESTIONS) {
+            let message = format!(
+                "one payment would need over {MAX_QUESTIONS} totals from the ledger; use fewer windows, or fewer chains with a coin of their own"
+            );
+            section.problem("budgets", message);
+        }
+        let quorums = assets.all().flat_map(|caps| &caps.quorums);
         let contracts = contracts::read(section, &chain_ids);
         let listed: Vec<_> = assets.tokens.keys().chain(contracts.keys()).copied().collect();
         let parse_class = |value| class::parse(&document::string(value)?);
@@ -99,7 +130,12 @@ impl Policy {
             listed_contracts: AddressSet::new(&listed),
             classes: section.list("allowedActions", parse_class).unwrap_or(class::ALL.into()),
             allow_unlimited_allowance: section.optional("allowUnlimitedAllowance", document::boolean).unwrap_or(false),
-            terms: read_terms(section),
+            hold_new_payees: section.optional("holdNewPayees", document::boolean).unwrap_or(false),
+            highest_quorum: quorums.fold(quorum, |most, quorum| most.max(quorum.approvals)),
+            label_count: section.names_by_address("labels"),
+            payment_limits,
+            quorum,
+            terms,
             chain_ids,
             assets,
             contracts,
@@ -114,8 +150,8 @@ fn read_terms(section: &mut Section) -> Terms {
         duplicate_window_seconds: section
             .optional("duplicateWindowSeconds", seconds)
             .unwrap_or(DEFAULT_DUPLICATE_WINDOW_SECONDS),
-        approvers: section.optional("approverPublicKey", public_key).into_iter().collect(),
-        gate_public_key: section.optional("gatePublicKey", public_key),
+        approvers: approvers::read(section),
+        gate_public_key: section.optional("gatePublicKey", approvers::public_key),
         live_problems: Vec::new(),
     }
 }
@@ -123,16 +159,6 @@ fn read_terms(section: &mut Section) -> Terms {
 fn label(value: Json) -> Result<String, String> {
     let label = value.number_or_string().map_or_else(|| document::string(value), Ok)?;
     Ok(label.into_owned())
-}
-
-/// The message quotes nothing, in case a private key was pasted.
-fn public_key(value: Json) -> Result<String, String> {
-    let text = value.string().unwrap_or_default();
-    let der = BASE64_STANDARD.decode(text.trim()).unwrap_or_default();
-    match der.strip_prefix(&ED25519_SPKI_PREFIX) {
-        Some(key) if key.len() == 32 => Ok(text.trim().to_owned()),
-        _ => Err("this is not an Ed25519 public key; paste the 60 characters that `spendgate keygen` prints after `public key:`".to_owned()),
-    }
 }
 
 #[cfg(test)]
@@ -153,6 +179,8 @@ mod tests {
             ("", KEYS),
             ("/$defs/token", assets::TOKEN_KEYS),
             ("/$defs/chain", assets::CHAIN_KEYS),
+            ("/$defs/budget", budgets::BUDGET_KEYS),
+            ("/$defs/quorum", approvers::QUORUM_KEYS),
             ("/$defs/contract", contracts::CONTRACT_KEYS),
             ("/$defs/function", contracts::FUNCTION_KEYS),
         ] {

@@ -15,12 +15,12 @@ impl Policy {
     pub fn prepare(&self, request: &Request) -> Prepared {
         let fields = Fields::read(self, request);
         let purpose = request.purpose.as_ref();
-        let outcome = match read_action(self, request, &fields) {
-            Ok(action) => Ok(Reading {
-                fingerprint: purpose.map(|_| fingerprint::of(&action, request)),
-                questions: rules::questions(self, &action),
-                action,
-            }),
+        let read = read_action(self, request, &fields).and_then(|action| {
+            let questions = rules::questions(self, &action).map_err(|check| vec![*check])?;
+            Ok(Reading { fingerprint: purpose.map(|_| fingerprint::of(&action, request)), questions, action })
+        });
+        let outcome = match read {
+            Ok(reading) => Ok(reading),
             Err(checks) => Err(Refusal {
                 checks,
                 amount: base_units(&fields).map(to_words),

@@ -4,7 +4,7 @@ use alloy_primitives::U256;
 
 use super::permission::unlisted_token;
 use crate::amount::{name, show};
-use crate::contract::{Action, Answer, Check, Class, Facts, Figures, Question, Verdict, from_words, to_words};
+use crate::contract::{Action, Answer, Asset, Check, Class, Facts, Figures, Verdict, from_words, to_words};
 use crate::policy::{Caps, Policy, Window};
 use crate::wording::duration;
 
@@ -12,17 +12,30 @@ const PER_PAYMENT: &str = "per-tx-cap-exceeded";
 const PER_WINDOW: &str = "daily-cap-exceeded";
 const THRESHOLD: &str = "approval-required-over-threshold";
 
+/// The answers that no rule has taken yet.
+pub type Answers<'a> = std::slice::Iter<'a, Answer>;
+
 /// What an action does in one asset. A sum is none past 256 bits, which is over any cap.
 pub struct Tally<'p> {
     pub caps: &'p Caps,
     first_effect: u32,
-    paid: Option<U256>,
-    paid_or_allowed: Option<U256>,
+    pub paid: Option<U256>,
+    pub paid_or_allowed: Option<U256>,
     has_allowance: bool,
 }
 
 impl Tally<'_> {
-    fn check(&self, name: &str, verdict: Verdict, fault: Option<String>, [amount, spent, limit]: [U256; 3]) -> Check {
+    pub fn only_allows(&self) -> bool {
+        self.has_allowance && self.paid == Some(U256::ZERO)
+    }
+
+    pub fn check(
+        &self,
+        name: &str,
+        verdict: Verdict,
+        fault: Option<String>,
+        [amount, spent, limit]: [U256; 3],
+    ) -> Check {
         let figures = Figures {
             effect: self.first_effect,
             amount: to_words(amount),
@@ -59,18 +72,6 @@ pub fn tally<'p>(policy: &'p Policy, action: &Action) -> Result<Vec<Tally<'p>>, 
     Ok(tallies)
 }
 
-/// The questions whose answers [`per_window`] takes, in the same order.
-pub fn questions(policy: &Policy, action: &Action) -> Vec<Question> {
-    let mut questions = Vec::with_capacity(1);
-    for tally in tally(policy, action).unwrap_or_default() {
-        for window in &tally.caps.windows {
-            questions.push(window.question);
-            questions.extend(&window.other_coins);
-        }
-    }
-    questions
-}
-
 pub fn per_payment(tallies: &[Tally], checks: &mut Vec<Check>) {
     pass_if_nothing_moves(PER_PAYMENT, tallies, checks);
     for tally in tallies {
@@ -84,33 +85,25 @@ pub fn per_payment(tallies: &[Tally], checks: &mut Vec<Check>) {
     }
 }
 
-pub fn per_window(tallies: &[Tally], facts: &Facts, checks: &mut Vec<Check>) -> Result<(), Box<Check>> {
+/// None if the answers do not fit.
+pub fn per_window(tallies: &[Tally], facts: &Facts, answers: &mut Answers, checks: &mut Vec<Check>) -> Option<()> {
     pass_if_nothing_moves(PER_WINDOW, tallies, checks);
-    let mut answers = facts.answers.iter();
-    let mismatch = || {
-        Check::block(
-            "invalid-facts",
-            "the answers do not fit this action's questions; prepare the request again".to_owned(),
-        )
-    };
     for tally in tallies {
         for window in &tally.caps.windows {
-            let (spent, frees_at_ms) = spent_in(window, &mut answers).ok_or_else(mismatch)?;
+            let (spent, frees_at_ms) = spent_in(window, answers)?;
             let amount = tally.paid.unwrap_or(U256::MAX);
-            let total = tally.paid.and_then(|paid| paid.checked_add(spent));
-            let only_allows = tally.has_allowance && amount.is_zero();
-            let fault = (!only_allows && total.is_none_or(|total| total > window.limit)).then(|| {
+            let fault = (!tally.only_allows() && !window.has_room(tally.paid, spent)).then(|| {
                 let frees_in_ms = frees_at_ms.map(|at| at.saturating_sub(facts.now_ms));
-                over_window(tally.caps, window, amount, spent, frees_in_ms)
+                over_window(&tally.caps.asset, window, "", [amount, spent], frees_in_ms)
             });
             checks.push(tally.check(PER_WINDOW, Verdict::Block, fault, [amount, spent, window.limit]));
         }
     }
-    answers.next().map_or(Ok(()), |_| Err(mismatch().into()))
+    Some(())
 }
 
 /// What counts against a window, and when some of that ages out.
-fn spent_in<'a>(window: &Window, answers: &mut impl Iterator<Item = &'a Answer>) -> Option<(U256, Option<u64>)> {
+pub fn spent_in(window: &Window, answers: &mut Answers) -> Option<(U256, Option<u64>)> {
     let all = answers.next()?;
     let (mut spent, mut frees_at_ms) = (from_words(all.total), all.frees_at_ms);
     for _ in &window.other_coins {
@@ -124,19 +117,30 @@ fn spent_in<'a>(window: &Window, answers: &mut impl Iterator<Item = &'a Answer>)
     Some((spent, frees_at_ms))
 }
 
-fn over_window(caps: &Caps, window: &Window, amount: U256, spent: U256, frees_in_ms: Option<u64>) -> String {
-    let mend = match frees_in_ms {
-        _ if amount > window.limit => {
-            "waiting will not help, so ask for less or have the operator raise the cap".to_owned()
-        }
-        Some(ms) => format!("more frees up in {}", duration(ms.div_ceil(1_000))),
-        None => "more frees up as earlier payments settle and age out".to_owned(),
+pub fn over_window(
+    asset: &Asset,
+    window: &Window,
+    whose: &str,
+    [amount, spent]: [U256; 2],
+    frees_in_ms: Option<u64>,
+) -> String {
+    let mend = if amount > window.limit {
+        "waiting will not help, so ask for less or have the operator raise the cap".to_owned()
+    } else {
+        when_more_frees_up(frees_in_ms)
     };
     let [amount, left, limit] =
-        [amount, window.limit.saturating_sub(spent), window.limit].map(|figure| show(figure, &caps.asset));
+        [amount, window.limit.saturating_sub(spent), window.limit].map(|figure| show(figure, asset));
     let span = duration(window.question.window_seconds);
     let place = window.chain_id().map(|id| format!(" on chain {id}")).unwrap_or_default();
-    format!("{amount} is more than the {left} left of {limit} per {span}{place}; {mend}")
+    format!("{amount} is more than the {left} left of {limit} per {span}{place}{whose}; {mend}")
+}
+
+pub fn when_more_frees_up(frees_in_ms: Option<u64>) -> String {
+    match frees_in_ms {
+        Some(ms) => format!("more frees up in {}", duration(ms.div_ceil(1_000))),
+        None => "more frees up as earlier payments settle and age out".to_owned(),
+    }
 }
 
 pub fn approval_threshold(tallies: &[Tally], is_blocked: bool, checks: &mut Vec<Check>) {

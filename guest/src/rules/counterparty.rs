@@ -1,5 +1,9 @@
 //! Rules on who is paid, or may take.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use alloy_primitives::U256;
+
 use crate::address;
 use crate::contract::{Action, Address, Class, from_words};
 use crate::policy::Policy;
@@ -20,6 +24,24 @@ fn screened(action: &Action) -> impl Iterator<Item = Address> {
     let effects = action.effects.iter();
     let gains = effects.filter(|effect| effect.class != Class::Allowance || !from_words(effect.amount).is_zero());
     gains.map(|effect| effect.counterparty)
+}
+
+/// Everyone with whom the ledger counts an action as a payment.
+pub fn all(action: &Action) -> BTreeSet<Address> {
+    action.effects.iter().map(|effect| effect.counterparty).collect()
+}
+
+/// What each payee receives of one asset, if anything. A sum is none past 256 bits.
+pub fn paid(action: &Action, token: Option<Address>) -> BTreeMap<Address, Option<U256>> {
+    let mut sums = BTreeMap::new();
+    for effect in action.effects.iter().filter(|effect| effect.asset.token == token) {
+        let amount = from_words(effect.amount);
+        if effect.class != Class::Allowance && !amount.is_zero() {
+            let sum = sums.entry(effect.counterparty).or_insert(Some(U256::ZERO));
+            *sum = sum.and_then(|sum| sum.checked_add(amount));
+        }
+    }
+    sums
 }
 
 pub fn denylisted(policy: &Policy, action: &Action) -> Option<String> {

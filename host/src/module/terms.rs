@@ -37,7 +37,7 @@ impl Terms {
     }
 }
 
-/// One cap on spend over a window.
+/// One cap over a window. One that counts payments has an asset named `payments`, with no decimals.
 #[derive(Clone, Debug)]
 pub struct Budget {
     /// What is capped.
@@ -48,6 +48,8 @@ pub struct Budget {
     pub question: Question,
     /// Parts of that answer which do not count, such as another chain's coin.
     pub less: Vec<Question>,
+    /// The one agent that it is for, in any letter case, if the policy names it.
+    pub agent: Option<String>,
     /// The cap over the window.
     pub per_window: Amount,
     /// The cap on one payment.
@@ -63,15 +65,32 @@ pub struct Description {
     pub chain_ids: Vec<u64>,
     /// Up to 100 of the allowed counterparties. Empty when anyone may be paid.
     pub allowlist: Vec<Address>,
-    /// The native coin's shared budget comes first.
+    /// The native coin's shared budget comes first. Those with an agent's scope are each agent's, unless
+    /// `named_budgets` has another for it: see [`Self::budgets_for`].
     pub budgets: Vec<Budget>,
+    /// Those that are for one named agent.
+    pub named_budgets: Vec<Budget>,
     /// The whole policy in plain sentences.
     pub lines: Vec<String>,
 }
 
 impl Description {
+    /// The budgets that apply to an agent's requests, shared ones included.
+    pub fn budgets_for(&self, agent: &str) -> Vec<Budget> {
+        let mut budgets = self.budgets.clone();
+        let is_own = |budget: &&Budget| budget.agent.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(agent));
+        for own in self.named_budgets.iter().filter(is_own) {
+            match budgets.iter_mut().find(|budget| budget.question == own.question) {
+                Some(replaced) => *replaced = own.clone(),
+                None => budgets.push(own.clone()),
+            }
+        }
+        budgets
+    }
+
     pub(super) fn read(description: wit::Description) -> Self {
-        let budgets = description.budgets.into_iter().map(|budget| Budget {
+        let budgets = description.budgets.into_iter().map(|mut budget| Budget {
+            agent: budget.asset.symbol.find('\n').map(|end| budget.asset.symbol.split_off(end).replacen('\n', "", 1)),
             asset: wit::asset(&budget.asset),
             chain_ids: budget.chain_ids,
             question: wit::question(&budget.question),
@@ -80,10 +99,12 @@ impl Description {
             per_payment: wit::amount(budget.per_payment),
             approval_threshold: budget.approval_threshold.map(wit::amount),
         });
+        let (named_budgets, budgets) = budgets.partition(|budget| budget.agent.is_some());
         Self {
             chain_ids: description.chain_ids,
             allowlist: description.allowlist.into_iter().map(wit::address).collect(),
-            budgets: budgets.collect(),
+            budgets,
+            named_budgets,
             lines: description.lines,
         }
     }
