@@ -39,7 +39,7 @@ test('`spendgate mcp` relays to the server, and says when it is turned away', as
   assert.equal(await site.paid(), '0.01');
 });
 
-// The other scenarios call tools, prompts and resources that only the suite's own example server has.
+// The other scenarios need sessions, or tools, prompts and resources that only the suite's example server has.
 test('the conformance checks for a server with tools alone pass', async (t) => {
   const site = await open(t, { policy: POLICY });
   const [served, token] = [await Served.start(site), await addAgent(site, 'billing')];
@@ -52,9 +52,9 @@ test('the conformance checks for a server with tools alone pass', async (t) => {
   await once(proxy, 'listening');
   const url = `http://127.0.0.1:${/** @type {any} */ (proxy.address()).port}/mcp`;
   const suite = ['--import', repo('tests/serve/node20.mjs'), repo('tests/node_modules/.bin/conformance')];
-  for (const scenario of ['server-initialize', 'ping', 'tools-list', 'dns-rebinding-protection', 'server-sse-multiple-streams']) {
+  for (const scenario of ['server-initialize', 'ping', 'tools-list', 'dns-rebinding-protection']) {
     const { stdout } = await promisify(execFile)(process.execPath, [...suite, 'server', '--url', url, '--scenario', scenario], { cwd: site.work });
-    assert.match(stdout, /Passed: (\d+)\/\1, 0 failed/, stdout);
+    assert.match(stdout, /Passed: ([1-9]\d*)\/\1, 0 failed/, stdout);
     t.diagnostic(`${scenario}: ${/Passed.*/.exec(stdout)}`);
   }
 });
