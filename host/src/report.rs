@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::action::{Amount, Class, Effect};
 use crate::decision::{Decision, Proposal, Verdict};
 use crate::event::Mode;
-use crate::facts::Scope;
+use crate::facts::{Measure, Scope};
 use crate::gate::{BudgetUse, Gate, Outcome, Status};
 use crate::json::{self, Digest};
 use crate::keys::PublicKey;
@@ -307,13 +307,15 @@ fn is_blocked(payment: &Payment) -> bool {
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "Budget")]
 struct Used<'a> {
-    /// `native`, or the token's address.
+    /// `native`, the token's address, or `payments` for a limit on their number.
     asset: String,
     symbol: &'a str,
     decimals: u8,
     chain_ids: &'a [u64],
-    /// `everyone`, or `agent` for one that each agent has to itself.
+    /// `everyone`, `agent` for one that an agent has to itself, or `payee`.
     scope: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payee: Option<String>,
     window_seconds: u64,
     cap: Amount,
     per_payment: Amount,
@@ -326,12 +328,19 @@ struct Used<'a> {
 impl<'a> Used<'a> {
     fn new(used: &'a BudgetUse) -> Self {
         let BudgetUse { budget, used: answer } = used;
+        let (scope, payee) = match budget.question.scope {
+            Scope::Everyone => ("everyone", None),
+            Scope::Agent => ("agent", None),
+            Scope::Counterparty(payee) => ("payee", Some(payee.to_string())),
+        };
+        let counts = budget.question.measure == Measure::Count;
         Self {
-            asset: crate::action::asset_key(budget.asset.token),
+            asset: if counts { "payments".to_owned() } else { crate::action::asset_key(budget.asset.token) },
             symbol: &budget.asset.symbol,
             decimals: budget.asset.decimals,
             chain_ids: &budget.chain_ids,
-            scope: if budget.question.scope == Scope::Agent { "agent" } else { "everyone" },
+            scope,
+            payee,
             window_seconds: budget.question.window_seconds,
             cap: budget.per_window,
             per_payment: budget.per_payment,
@@ -401,10 +410,18 @@ pub struct Failure {
 impl std::fmt::Display for BudgetUse {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (asset, seconds) = (&self.budget.asset, self.budget.question.window_seconds);
-        let span = if seconds % 3600 == 0 { format!("{} h", seconds / 3600) } else { format!("{seconds} s") };
+        let span = match (seconds % 86_400, seconds % 3600) {
+            (0, _) if seconds > 86_400 => format!("{} days", seconds / 86_400),
+            (_, 0) => format!("{} h", seconds / 3600),
+            _ => format!("{seconds} s"),
+        };
         let [spent, cap, left] =
             [self.used.total, self.budget.per_window, self.left()].map(|amount| asset.show(amount));
-        let whose = if self.budget.question.scope == Scope::Agent { " by this agent" } else { "" };
+        let whose = match self.budget.question.scope {
+            Scope::Everyone => String::new(),
+            Scope::Agent => " by this agent".to_owned(),
+            Scope::Counterparty(payee) => format!(" for {payee}"),
+        };
         write!(f, "{spent} of {cap} used{whose} in {span}, {left} left")?;
         if !self.budget.chain_ids.is_empty() {
             write!(f, ", on chains {:?}", self.budget.chain_ids)?;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::ExposeSecret;
 use serde_json::json;
 use spendgate::server::{Options, Server};
@@ -58,6 +59,9 @@ pub fn serve(args: Args, out: &mut Output) -> Result<Exit> {
     let own = tracing_subscriber::filter::Targets::new().with_target("spendgate", tracing::Level::INFO);
     let logs = logs.with_target(false).log_internal_errors(false).with_writer(std::io::stderr).finish();
     drop(tracing::subscriber::set_global_default(tracing_subscriber::layer::SubscriberExt::with(logs, own)));
+    // Each connection is a file, and the usual soft limit is less than a fleet's.
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
     let runtime = tokio::runtime::Runtime::new();
     runtime.map_err(|error| Error::Fault(format!("the runtime cannot start: {error}")))?.block_on(async {
         let server = Server::bind(settings, options).await?;

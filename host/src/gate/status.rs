@@ -93,7 +93,7 @@ impl Gate {
         let last_used = ledger.read(|transaction| Ok(transaction.standing().policy_version.clone()))?;
         let policy = &mut policies.current(last_used.as_deref())?.policy;
         let asker = agent.or(self.settings().agent.as_deref());
-        let mut budgets = policy.describe()?.budgets;
+        let mut budgets = policy.describe()?.budgets_for(asker.unwrap_or_default());
         budgets.retain(|budget| asker.is_some() || budget.question.scope != Scope::Agent);
         let looked_at = agent.map_or(limit, |_| LOOKED_AT_FOR_AGENT);
         let own = |mut payments: Vec<Payment>| {

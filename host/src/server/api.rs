@@ -149,7 +149,7 @@ async fn payment(State(app): State<App>, caller: Caller, Path(id): Path<String>)
 }
 
 async fn status(State(app): State<App>, caller: Caller) -> Result<Response, Failure> {
-    caller.charge_search(&app)?;
+    let _turn = caller.search(&app).await?;
     let status = app.gate.status_for(Some(&caller.name), LISTED)?;
     Ok(Json(Overview::new(&app.gate, &status)).into_response())
 }

@@ -8,7 +8,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use governor::{DefaultDirectRateLimiter, Quota};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use super::App;
 use super::failure::Failure;
@@ -27,6 +27,7 @@ pub(super) type Named = Arc<OnceLock<Arc<str>>>;
 struct Share {
     rate: DefaultDirectRateLimiter,
     unanswered: Arc<Semaphore>,
+    searching: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub(super) struct Callers {
@@ -57,9 +58,11 @@ fn too_fast(message: String) -> Failure {
 }
 
 impl Caller {
-    /// Charges for a request that holds the ledger for longer than a payment does.
-    pub(super) fn charge_search(&self, app: &App) -> Result<(), Failure> {
-        self.charge(app, SEARCH_COST)
+    /// Charges for a request that holds the ledger for longer than a payment does, and waits for
+    /// the agent's last such request to end, so that other agents get their turn between them.
+    pub(super) async fn search(&self, app: &App) -> Result<OwnedMutexGuard<()>, Failure> {
+        self.charge(app, SEARCH_COST)?;
+        Ok(Arc::clone(&self.share.searching).lock_owned().await)
     }
 
     /// Counts a request as `cost` more.
@@ -90,6 +93,7 @@ impl FromRequestParts<App> for Caller {
                 Arc::new(Share {
                     rate: governor::RateLimiter::direct(quota),
                     unanswered: Semaphore::new(MOST_UNANSWERED).into(),
+                    searching: Arc::default(),
                 })
             });
             (name, Arc::clone(share))

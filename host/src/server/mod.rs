@@ -32,6 +32,10 @@ const RECONCILE_EVERY: Duration = Duration::from_secs(5);
 /// On top of the gate's wait, for answers to reach their clients.
 const PARTING: Duration = Duration::from_secs(5);
 
+/// How long a connection may wait for a request. Clients give up an idle one sooner, and so never
+/// send a payment into one that is closing.
+const IDLE: Duration = Duration::from_secs(120);
+
 /// Where and how to serve.
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -124,7 +128,8 @@ impl Server {
         let stop = mcp::transport::told_to_stop()?;
         let (gate, handle) = (self.app.gate.clone(), axum_server::Handle::new());
         let service = routes(self.app).into_make_service();
-        let server = axum_server::from_tcp(self.listener).map_err(broken)?.handle(handle.clone());
+        let mut server = axum_server::from_tcp(self.listener).map_err(broken)?.handle(handle.clone());
+        server.http_builder().http1().header_read_timeout(IDLE);
         let serving = tokio::spawn(async move {
             match self.tls {
                 Some(tls) => server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service).await,

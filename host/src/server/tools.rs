@@ -17,11 +17,9 @@ use crate::http::text;
 pub(super) async fn serve(State(app): State<App>, caller: Caller, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let body = door::read(body).await?;
-    if serde_json::from_slice::<Value>(&body)
-        .is_ok_and(|message| text(&message, "/params/name") == Some("keeperhub_audit_log"))
-    {
-        caller.charge_search(&app)?;
-    }
+    let message = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+    let searches = text(&message, "/params/name") == Some("keeperhub_audit_log");
+    let search = if searches { Some(caller.search(&app).await?) } else { None };
     let tools = app.tools.for_agent(Arc::clone(&caller.name));
     // The door has checked Host and Origin.
     let config = StreamableHttpServerConfig::default()
@@ -30,7 +28,7 @@ pub(super) async fn serve(State(app): State<App>, caller: Caller, request: Reque
         .disable_allowed_hosts();
     // The factory lives as long as a streamed answer does, and keeps the agent's turn until then.
     let factory = move || {
-        let _turn = &caller;
+        let _turns = (&caller, &search);
         Ok(tools.clone())
     };
     let service = StreamableHttpService::new(factory, Arc::new(NeverSessionManager::default()), config);
