@@ -72,6 +72,8 @@ pub enum Command {
     Agent(super::serve::AgentCommand),
     /// Open the approver's page: held payments, budgets and the audit trail
     Console(super::console::Args),
+    /// Deliver the webhook notifications that are due
+    Notify(super::notify::Args),
     /// Answer an HTTP 402 challenge with a payment header
     X402(super::x402::Args),
     /// Publish the ledger's signed head onchain

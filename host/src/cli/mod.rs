@@ -7,6 +7,7 @@ mod bundles;
 mod client;
 mod console;
 mod demo;
+mod notify;
 mod operate;
 mod output;
 mod pay;
@@ -77,6 +78,7 @@ fn run(command: Command, out: &mut Output) -> Result<Exit> {
         Command::Serve(args) => serve::serve(args, out),
         Command::Agent(command) => serve::agent(command, out),
         Command::Anchor(args) => anchor::run(args, out),
+        Command::Notify(args) => notify::run(args, out),
         Command::Console(args) => console::run(args, out),
         Command::X402(args) => x402::run(args, out),
         Command::Key => stateless::key(out),
