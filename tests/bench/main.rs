@@ -8,6 +8,7 @@ mod decisions;
 mod instant_hub;
 mod ledgers;
 mod mcp;
+mod peers;
 mod serve;
 mod timing;
 
@@ -20,6 +21,12 @@ fn main() {
     let sections: Vec<_> = args.collect();
     let wanted = |name: &str| sections.is_empty() || sections.iter().any(|section| section == name);
 
+    if let Ok(line) = std::env::var("PEER_MCP") {
+        peers::mcp(&line);
+    }
+    if let Ok(line) = std::env::var("PEER_CLI") {
+        peers::cli(&line);
+    }
     if wanted("decisions") {
         decisions::run();
     }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::process::{Child, ChildStdin, ChildStdout, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -10,15 +10,14 @@ use crate::instant_hub;
 use crate::ledgers::{Filled, payee};
 use crate::timing::{self, Samples};
 
-struct Client {
+pub struct Client {
     server: Child,
     stdin: ChildStdin,
     stdout: BufReader<ChildStdout>,
 }
 
 impl Client {
-    fn start(site: &Filled, hub: &str) -> Self {
-        let mut command = site.command(&["mcp"]);
+    pub fn start(mut command: Command, hub: &str) -> Self {
         command.env("KEEPERHUB_API_URL", format!("http://{hub}")).env("KEEPERHUB_API_KEY", "kh_bench");
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let (stdin, stdout) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()));
@@ -39,11 +38,20 @@ impl Client {
 
     fn call(&mut self, tool: &str, arguments: Value) {
         let reply = self.ask("tools/call", json!({ "name": tool, "arguments": arguments }));
-        assert!(reply.contains(r#""isError":false"#), "{reply}");
+        assert!(reply.contains(r#""result""#) && !reply.contains(r#""isError":true"#), "{reply}");
     }
 
-    fn stop(mut self) {
-        drop(self.stdin);
+    pub fn transfer(&mut self, index: usize) {
+        let arguments = json!({ "recipientAddress": payee(index), "amount": "0.0001", "reason": "bench", "epoch": format!("new-{index}") });
+        self.call("keeperhub_execute_transfer", arguments);
+    }
+
+    pub fn peak_memory(&self) -> String {
+        format!("{} MB", timing::peak_memory(self.server.id()).unwrap_or(0))
+    }
+
+    pub fn stop(mut self) {
+        self.server.kill().unwrap();
         self.server.wait().unwrap();
     }
 }
@@ -62,17 +70,15 @@ pub fn run(sites: &[Filled]) {
     for site in sites {
         let name = |what: &str| format!("mcp {what}, {} records", site.records);
         let mut starts = Samples::default();
-        (0..30).for_each(|_| starts.take(|| Client::start(site, &hub)).stop());
+        (0..30).for_each(|_| starts.take(|| Client::start(site.command(&["mcp"]), &hub)).stop());
         starts.print(&name("start, to the reply to initialize"));
-        let mut client = Client::start(site, &hub);
-        let transfer = |index| json!({ "recipientAddress": payee(index), "amount": "0.0001", "reason": "bench", "epoch": format!("new-{index}") });
-        Samples::of(3000, |index| client.call("keeperhub_execute_transfer", transfer(index))).print(&name("transfer"));
-        Samples::of(1000, |index| client.call("keeperhub_execute_transfer", transfer(index)))
-            .print(&name("replayed transfer"));
+        let mut client = Client::start(site.command(&["mcp"]), &hub);
+        Samples::of(3000, |index| client.transfer(index)).print(&name("transfer"));
+        Samples::of(1000, |index| client.transfer(index)).print(&name("replayed transfer"));
         let probe = || json!({ "recipientAddress": payee(0), "amount": "0.001" });
         Samples::of(1000, |_| client.call("keeperhub_check_policy", probe())).print(&name("check_policy"));
         Samples::of(200, |_| client.call("keeperhub_audit_log", json!({}))).print(&name("audit_log"));
-        timing::row(&name("peak memory"), format!("{} MB", timing::peak_memory(client.server.id()).unwrap_or(0)));
+        timing::row(&name("peak memory"), client.peak_memory());
         client.stop();
     }
 }

@@ -30,9 +30,11 @@ struct Share {
     searching: Arc<tokio::sync::Mutex<()>>,
 }
 
+type Shares = HashMap<Arc<str>, Arc<Share>>;
+
 pub(super) struct Callers {
     per_second: NonZeroU32,
-    known: Mutex<(Roster, HashMap<Arc<str>, Arc<Share>>)>,
+    known: Mutex<(Roster, Shares)>,
 }
 
 impl Callers {
