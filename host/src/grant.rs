@@ -44,11 +44,16 @@ impl Hold {
     /// Whoever carried the file cannot gain by changing it: a grant names the hash of the record
     /// that was shown, and the gate accepts it for that record alone.
     pub fn from_export(path: &Path, id: Uuid) -> Result<Self> {
-        let unusable =
-            |cause: &str| Error::Usage(format!("{} has no usable hold on payment {id}: {cause}", path.display()));
-        let mut hold = Err(unusable("export one with `spendgate receipts --id ID --jsonl`"));
-        for line in files::read_text(path, 64 << 20)?.lines().map(str::trim).filter(|line| !line.is_empty()) {
-            let record = Record::parse(line).map_err(|cause| unusable(&cause))?;
+        let text = files::read_text(path, 64 << 20)?;
+        Self::from_lines(text.lines(), id)
+            .map_err(|cause| Error::Usage(format!("{} has no usable hold on payment {id}: {cause}", path.display())))
+    }
+
+    /// Like [`Self::from_export`], from lines that came any other way.
+    pub(crate) fn from_lines<'a>(lines: impl Iterator<Item = &'a str>, id: Uuid) -> Result<Self, String> {
+        let mut hold = Err("export one with `spendgate receipts --id ID --jsonl`");
+        for line in lines.map(str::trim).filter(|line| !line.is_empty()) {
+            let record = Record::parse(line)?;
             let Some(decision) = record.event.decision().filter(|_| record.id == Some(id)) else { continue };
             let gate = serde_json::from_str::<Envelope>(line).ok().and_then(|envelope| envelope.gate);
             hold = match gate.zip(decision.expires_at) {
@@ -62,10 +67,10 @@ impl Hold {
                         expires_at,
                     })
                 }
-                _ => Err(unusable("it is not held")),
+                _ => Err("it is not held"),
             };
         }
-        hold
+        hold.map_err(str::to_owned)
     }
 }
 

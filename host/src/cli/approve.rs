@@ -4,11 +4,12 @@ use std::io::{IsTerminal, stderr, stdin};
 use std::path::Path;
 
 use serde_json::json;
-use spendgate::{Error, Gate, Grant, Hold, Inert, Result, Time, Uuid, report};
+use spendgate::console::Desk;
+use spendgate::{Approval, Error, Gate, Grant, Hold, Inert, Remote, Result, Time, Uuid, Variables, report};
 
-use super::args::{Approve, Grants, Reject};
+use super::args::{Approve, Grants, Noted, Place, Reject};
 use super::output::{self, BAD, Exit, GOOD, Output};
-use super::{likeliest, settings};
+use super::{block_on, client, likeliest, settings};
 
 const SHOWN_CHARS: usize = 300;
 
@@ -44,6 +45,10 @@ fn describe(hold: &Hold) -> Vec<String> {
             |arguments| format!("   arguments: {arguments}"),
         ));
     }
+    if let Some(signing) = &request.signing {
+        lines.push("   signs this, and sends no transaction:".to_owned());
+        lines.extend(signing.lines().iter().map(|line| format!("      {line}")));
+    }
     lines.extend(decision.problems().iter().map(|problem| format!("   held for {problem}")));
     if let Some(purpose) = &request.purpose {
         let words =
@@ -53,6 +58,9 @@ fn describe(hold: &Hold) -> Vec<String> {
                 Some(format!("   {name} (its own words, unverified): \"{}\"", brief(text?)))
             }),
         );
+    }
+    if decision.quorum > 1 {
+        lines.push(format!("   needs: {} distinct approvers", decision.quorum));
     }
     lines.push(format!("   gate: {}", hold.gate));
     lines
@@ -72,12 +80,34 @@ fn confirm(hold: &Hold, args: &Approve, out: &mut Output) -> Result<()> {
     }
 }
 
+fn desk_for(remote: Remote, place: &Place) -> Result<Desk> {
+    client::refuse(place)?;
+    Ok(Desk::remote(remote, settings(place)?.approver_key()?))
+}
+
+/// The way to the server that `SPENDGATE_URL` names, if it names one.
+pub fn remote_desk(place: &Place) -> Result<Option<Desk>> {
+    Remote::named_by(&Variables::of_process())?.map(|remote| desk_for(remote, place)).transpose()
+}
+
+/// Hands a grant to the gate that a hold came from.
+type Lodge = Box<dyn FnOnce(&Grant) -> Result<Approval>>;
+
+fn find_hold(args: &Approve, id: Uuid) -> Result<(Hold, Option<Lodge>)> {
+    if let Some(path) = &args.from {
+        return Ok((Hold::from_export(path, id)?, None));
+    }
+    if let Some(desk) = remote_desk(&args.place)? {
+        let hold = block_on(desk.hold(id))?;
+        return Ok((hold, Some(Box::new(move |grant| block_on(desk.approve(grant))))));
+    }
+    let gate = Gate::holding(&settings(&args.place)?, id)?;
+    Ok((gate.hold(id)?, Some(Box::new(move |grant| gate.approve(grant)))))
+}
+
 pub fn approve(args: &Approve, out: &mut Output) -> Result<Exit> {
     let (id, settings) = (args.id.parse()?, settings(&args.place)?);
-    let (hold, gate) = match &args.from {
-        Some(path) => (Hold::from_export(path, id)?, None),
-        None => Gate::holding(&settings, id).and_then(|gate| Ok((gate.hold(id)?, Some(gate))))?,
-    };
+    let (hold, lodge) = find_hold(args, id)?;
     let grant = match &args.grant {
         Some(path) => read_grant(path, id)?,
         None => {
@@ -86,8 +116,8 @@ pub fn approve(args: &Approve, out: &mut Output) -> Result<Exit> {
             Grant::sign(&hold, &args.approver, &key, Time::now())
         }
     };
-    let lodged = match (&args.out, gate) {
-        (None, Some(gate)) => Some(gate.approve(&grant)?),
+    let lodged = match (&args.out, lodge) {
+        (None, Some(lodge)) => Some(lodge(&grant)?),
         (path, _) => path.iter().try_for_each(|path| grant.write(path)).map(|()| None)?,
     };
     let summary = report::consequences(&hold.decision.effects, Some(&hold.decision.proposal)).join("; ");
@@ -110,11 +140,13 @@ pub fn approve(args: &Approve, out: &mut Output) -> Result<Exit> {
 }
 
 pub fn reject(args: &Reject, out: &mut Output) -> Result<Exit> {
-    let id = args.id.parse()?;
-    let payment = Gate::holding(&settings(&args.noted.place)?, id)?.reject(id, &args.noted.note)?;
-    out.either(&report::payment(&payment), |out| {
-        out.headline(BAD, "rejected", format_args!("{id}: {}", payment.consequences().join("; ")))
-    })?;
+    let (id, Noted { note, place }) = (args.id.parse()?, &args.noted);
+    let payment = match remote_desk(place)? {
+        Some(desk) => block_on(desk.reject(id, note.clone()))?,
+        None => report::payment(&Gate::holding(&settings(place)?, id)?.reject(id, note)?),
+    };
+    let summary = payment.get("summary").and_then(|summary| summary.as_str()).unwrap_or_default();
+    out.either(&payment, |out| out.headline(BAD, "rejected", format_args!("{id}: {summary}")))?;
     Ok(Exit::Done)
 }
 
@@ -137,6 +169,10 @@ pub fn grants(args: &Grants, out: &mut Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub fn freeze_remote(_remote: &spendgate::Remote, _args: &super::args::Noted, _out: &mut Output) -> Result<Exit> {
-    Err(Error::Usage("a remote freeze is not built".to_owned()))
+pub fn freeze_remote(remote: &Remote, args: &Noted, out: &mut Output) -> Result<Exit> {
+    let frozen = block_on(desk_for(remote.clone(), &args.place)?.freeze(args.note.clone()))?;
+    out.either(&frozen, |out| {
+        out.headline(BAD, "frozen", "nothing is paid until `spendgate unfreeze` is run at the gate's home")
+    })?;
+    Ok(Exit::Done)
 }

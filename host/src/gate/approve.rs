@@ -1,6 +1,6 @@
 //! Approving and rejecting held payments.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Core, Gate, policies, recorded};
@@ -13,7 +13,7 @@ use crate::module::Policy;
 use crate::payment::{Payment, State};
 
 /// How far a held payment is from being approved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approval {
     /// Distinct approvers with a valid grant.
     pub approvals: usize,

@@ -4,6 +4,7 @@
 //! checkpoint. Rows of state carry a seal made with the gate's key, so that an edit is noticed
 //! when the row is used, and not only by `verify`.
 
+mod browse;
 pub(crate) mod chain;
 mod checkpoint;
 mod ownership;
