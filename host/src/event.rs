@@ -1,13 +1,16 @@
 //! Everything that can be written in the ledger.
 
+use alloy_primitives::{Address, B256, Bytes};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::action::Effect;
+use crate::action::{Amount, Effect};
 use crate::decision::{Decision, Proposal};
+use crate::facts::Facts;
 use crate::grant::Grant;
 use crate::json::Digest;
 use crate::keys::PublicKey;
+use crate::ledger::Head;
 use crate::time::Time;
 
 /// Whether a ledger is about real money. The two kinds never share one.
@@ -43,7 +46,67 @@ pub struct Parcel {
     /// The body.
     pub body: String,
     /// The wallet that paid in simulation.
-    pub wallet: Option<alloy_primitives::Address>,
+    pub wallet: Option<Address>,
+}
+
+impl Parcel {
+    /// The route of a transaction that the gate signed.
+    pub(crate) const TRANSACTION: &str = "transaction";
+    /// The route of a signature that the gate hands out. The body says what is signed, and does not
+    /// hold the signature, with which any reader of the log could move the money.
+    pub(crate) const SIGNATURE: &str = "signature";
+}
+
+/// A transaction that the gate signed. Of all those with one nonce, at most one is ever mined.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SignedTransaction {
+    /// Where.
+    pub chain_id: u64,
+    /// Who signed.
+    pub wallet: Address,
+    /// Its place among the wallet's transactions.
+    pub nonce: u64,
+    /// Its hash.
+    pub hash: B256,
+    /// The bytes that a node is given.
+    pub raw: Bytes,
+    /// The most that the network can take for it.
+    pub max_fee: Amount,
+    /// Whether it only uses up its nonce, to cancel a payment or to close a gap before one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub void: bool,
+    /// The version that it outbids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<B256>,
+}
+
+/// All that the modules' verdict on a fee rests on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Costing {
+    /// Where.
+    pub chain_id: u64,
+    /// Who asked for the payment.
+    pub agent: String,
+    /// How much more the payment's fee may now come to.
+    pub added: Amount,
+    /// Identifies the modules and the policy together.
+    pub policy_version: String,
+    /// The spend before it, with the payment itself.
+    pub facts: Facts,
+}
+
+/// A head of the ledger that is published onchain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Anchor {
+    /// Where.
+    pub chain_id: u64,
+    /// The contract that emits it.
+    pub contract: Address,
+    /// What is published.
+    pub head: Head,
 }
 
 /// What a rail says of a payment that it took.
@@ -122,6 +185,16 @@ pub enum Event {
     Lapsed {},
     /// These bytes are about to leave.
     Sending { parcel: Parcel },
+    /// The gate signed a transaction, which is about to leave. Only an anchor's has no `costing`.
+    Signed { transaction: Box<SignedTransaction>, costing: Option<Box<Costing>> },
+    /// The budget has no room for the payment's fee, so it is blocked.
+    Unaffordable { costing: Box<Costing>, detail: String },
+    /// The network took this much for the payment's transactions.
+    Charged { fee: Amount },
+    /// The head is to be published. That goes a payment's way, and moves only its fee.
+    Anchoring { anchor: Anchor },
+    /// The head was published.
+    Anchored { receipt: Receipt },
     /// The rail provably did not take the last parcel, which may be sent again.
     Unsent { detail: String },
     /// The rail took the payment. `sole` says that no other attempt can still act.
@@ -160,13 +233,18 @@ pub enum Event {
 
 impl Event {
     /// Each kind, as a record's `event` names it.
-    pub const NAMES: [&str; 23] = [
+    pub const NAMES: [&str; 28] = [
         "proposed",
         "rechecked",
         "approved",
         "rejected",
         "lapsed",
         "sending",
+        "signed",
+        "unaffordable",
+        "charged",
+        "anchoring",
+        "anchored",
         "unsent",
         "sent",
         "executed",

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For requests that move nothing, and so can be given up on.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
-const REPLY_BYTES: usize = 4 << 20;
+pub(crate) const REPLY_BYTES: usize = 4 << 20;
 
 /// A URL that is https or loopback. It may hold a secret, so it has no printable form.
 #[derive(Clone)]
@@ -93,6 +93,17 @@ impl Endpoint {
         path: &[&str],
         finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Answer, NoAnswer> {
+        self.ask_up_to(REPLY_BYTES, method, path, finish).await
+    }
+
+    /// Like [`Self::ask`], with another limit on the reply.
+    pub(crate) async fn ask_up_to(
+        &self,
+        reply_bytes: usize,
+        method: Method,
+        path: &[&str],
+        finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Answer, NoAnswer> {
         let mut url = self.url.clone();
         if !path.is_empty()
             && let Ok(mut segments) = url.path_segments_mut()
@@ -108,8 +119,8 @@ impl Endpoint {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
-            if body.len() > REPLY_BYTES {
-                return Err(NoAnswer { may_have_left: true, cause: format!("the reply is over {REPLY_BYTES} bytes") });
+            if body.len() > reply_bytes {
+                return Err(NoAnswer { may_have_left: true, cause: format!("the reply is over {reply_bytes} bytes") });
             }
         }
         let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));

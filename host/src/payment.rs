@@ -12,16 +12,25 @@
 //! A payment is nothing but its records, applied in order. The gate, `verify` and `recover` all
 //! get their state from [`Payment::begin`] and [`Payment::apply`].
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::action::{Amount, Effect};
-use crate::decision::{Decision, Verdict};
-use crate::event::{Ending, Event, Mode, Parcel, Receipt};
+use crate::decision::{Check, Decision, Verdict};
+use crate::event::{Anchor, Ending, Event, Mode, Parcel, Receipt, SignedTransaction};
 use crate::grant::Grant;
 use crate::json::Digest;
 use crate::record::Record;
 use crate::time::Time;
+
+/// The reason given when the budget has no room for a payment's fee.
+pub const FEE_OVER_BUDGET: &str = "fee-over-budget";
+/// Stands for the agent in an anchor, which no agent asks for.
+pub(crate) const ANCHORING_AGENT: &str = "(anchor)";
+/// An anchor that was not sent by then was left behind by its process.
+const ANCHOR_LAPSE_SECONDS: u64 = 600;
 
 /// Where a payment stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -128,7 +137,7 @@ pub struct Payment {
     pub fee: Option<Fee>,
     /// When it lapses, if it is waiting and can.
     pub expires_at: Option<Time>,
-    /// The latest decision on it. None if a predecessor made the payment.
+    /// The latest decision on it. None for an anchor, and if a predecessor made the payment.
     pub decision: Option<Decision>,
     /// The source of its idempotency key.
     pub decision_hash: Option<Digest>,
@@ -142,6 +151,10 @@ pub struct Payment {
     pub grants: Vec<Grant>,
     /// None until something may have left.
     pub attempts: Option<Attempts>,
+    /// Each transaction that the gate signed for it, and when. The first has the payment's nonce.
+    pub transactions: Vec<(Time, SignedTransaction)>,
+    /// Present if it publishes the ledger's head, and pays nobody.
+    pub anchor: Option<Anchor>,
     /// What the rail has said.
     pub receipt: Receipt,
     /// Why it failed, is unknown, or was rejected or resolved.
@@ -162,6 +175,7 @@ impl Payment {
         let (agent, decision_hash, fingerprint, effects) = match &record.event {
             Event::Proposed(new) => (new.request.agent(), new.decision_hash, new.fingerprint, &new.effects),
             Event::Imported(old) => (old.agent.as_str(), old.decision_hash, old.fingerprint, &old.effects),
+            Event::Anchoring { .. } => (ANCHORING_AGENT, None, None, &Vec::new()),
             _ => return None,
         };
         let mut payment = Self {
@@ -178,6 +192,8 @@ impl Payment {
             effects: effects.clone(),
             grants: Vec::new(),
             attempts: None,
+            transactions: Vec::new(),
+            anchor: None,
             receipt: Receipt::default(),
             detail: String::new(),
             steps: Vec::new(),
@@ -225,7 +241,16 @@ impl Payment {
             (Reserved, Event::Executed { .. }) if mode == Mode::DryRun => (Settled, Counted::From(now)),
             _ if mode == Mode::DryRun && self.state != Unknown => return false,
 
-            (Reserved | Sending | Unknown, Event::Sending { .. }) if self.decision.is_some() => {
+            (_, Event::Anchoring { .. }) if new => (Reserved, Counted::No),
+            (Reserved, Event::Unaffordable { .. }) => (Blocked, Counted::No),
+            (Reserved, Event::Signed { .. }) => (Sending, Counted::Always),
+            (Sending | Sent | Unknown, Event::Signed { .. } | Event::Charged { .. }) if self.fee.is_some() => {
+                (self.state, self.counted)
+            }
+            (Sending | Sent | Unknown, Event::Anchored { .. }) if self.anchor.is_some() => (Settled, Counted::No),
+            (Reserved | Sending | Unknown, Event::Sending { .. })
+                if self.decision.is_some() || self.anchor.is_some() =>
+            {
                 (still_open(Sending), Counted::Always)
             }
             (Sending | Unknown, Event::Unsent { .. }) if sole_attempt => (Reserved, Counted::Always),
@@ -244,8 +269,10 @@ impl Payment {
         if state != self.state {
             self.since = now;
         }
-        (self.state, self.counted) = (state, counted);
+        (self.state, self.counted) = (state, if self.anchor.is_some() { Counted::No } else { counted });
         self.take_note(record);
+        // Whichever way it ends, the network may have been paid.
+        self.fee.iter_mut().filter(|_| !state.is_open()).for_each(|fee| fee.counted = Counted::From(now));
         true
     }
 
@@ -272,12 +299,21 @@ impl Payment {
                 let first = || Attempts { parcel: parcel.clone(), first_at: record.at, count: 0, accounted_for: false };
                 self.attempts.get_or_insert_with(first).count += 1;
             }
+            Event::Signed { transaction, .. } => self.note_signed(record.at, transaction),
+            Event::Unaffordable { detail, .. } => {
+                let check = Check::block(FEE_OVER_BUDGET, detail);
+                self.decision = self.decision.take().map(|decision| decision.conclude(vec![check]));
+            }
+            Event::Charged { fee: amount } => self.fee.iter_mut().for_each(|fee| fee.amount = *amount),
+            Event::Anchoring { anchor } => {
+                (self.anchor, self.expires_at) = (Some(*anchor), Some(record.at.plus_seconds(ANCHOR_LAPSE_SECONDS)));
+            }
             Event::Unsent { detail } => (self.attempts, self.detail) = (None, detail.clone()),
             Event::Sent { receipt, sole } => {
                 self.receipt.update(receipt);
                 self.attempts.iter_mut().for_each(|attempts| attempts.accounted_for = *sole);
             }
-            Event::Executed { receipt, .. } => {
+            Event::Executed { receipt, .. } | Event::Anchored { receipt } => {
                 self.receipt.update(receipt);
                 self.detail.clear();
             }
@@ -290,6 +326,45 @@ impl Payment {
             }
             _ => {}
         }
+    }
+
+    fn note_signed(&mut self, at: Time, signed: &SignedTransaction) {
+        self.fee = Some(Fee { chain_id: signed.chain_id, amount: self.fee_with(signed), counted: Counted::Always });
+        if !signed.void {
+            self.receipt.transaction_hash = Some(signed.hash.to_string());
+        }
+        let first = || {
+            let (route, body) = (Parcel::TRANSACTION.to_owned(), signed.hash.to_string());
+            let parcel = Parcel { account: Digest::default(), route, key: self.id, body, wallet: Some(signed.wallet) };
+            Attempts { parcel, first_at: at, count: 0, accounted_for: false }
+        };
+        self.attempts.get_or_insert_with(first).count += 1;
+        self.transactions.push((at, signed.clone()));
+    }
+
+    /// The most that its transactions can cost together with one more: the dearest of each nonce.
+    pub(crate) fn fee_with(&self, next: &SignedTransaction) -> Amount {
+        let mut dearest = BTreeMap::new();
+        for signed in self.signed().chain([next]) {
+            let fee = dearest.entry(signed.nonce).or_insert(signed.max_fee);
+            *fee = signed.max_fee.max(*fee);
+        }
+        dearest.into_values().fold(Amount::default(), Amount::saturating_add)
+    }
+
+    pub(crate) fn signed(&self) -> impl Iterator<Item = &SignedTransaction> {
+        self.transactions.iter().map(|(_, signed)| signed)
+    }
+
+    /// Whether it is a signature that has been handed out, and waits to be used or to expire.
+    pub fn is_issued(&self) -> bool {
+        self.state == State::Sent
+            && self.attempts.as_ref().is_some_and(|attempts| attempts.parcel.route == Parcel::SIGNATURE)
+    }
+
+    /// Whether it is open, and a node has accepted its transaction or its signature is made.
+    pub fn is_with_rail(&self) -> bool {
+        self.state.is_open() && self.attempts.as_ref().is_some_and(|attempts| attempts.accounted_for)
     }
 
     /// The same for every retry of its decision.

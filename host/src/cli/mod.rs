@@ -105,7 +105,7 @@ fn likeliest(settings: Settings) -> Result<Gate> {
     let candidates = settings.candidates()?;
     let location = candidates.first().ok_or_else(|| Error::Fault("no ledger fits".to_owned()))?;
     for other in candidates.iter().skip(1) {
-        let rail = if other.mode == spendgate::Mode::Live { "keeperhub" } else { "dry-run" };
+        let rail = if other.mode == spendgate::Mode::Live { "keeperhub (or wallet)" } else { "dry-run" };
         output::note(format!("not shown: {}; choose it with SPENDGATE_RAIL={rail} and --log", other.path.display()));
     }
     if settings.named_log(location.mode).is_none() {

@@ -1,15 +1,16 @@
 //! `verify` and `backtest`: the commands that read a whole log.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
 use spendgate::{
-    Bundle, Change, Entry, Error, Flaw, Gate, Policy, PublicKey, Replay, Result, Settings, Tool, Verification, report,
-    verify_file,
+    Bundle, Change, Entry, Error, Flaw, Gate, Mode, Policy, PublicKey, Replay, Result, Settings, Tool, Verification,
+    report, verify_file,
 };
 
+use super::anchor::{Anchors, Where};
 use super::args::{Backtest, Place};
 use super::output::{self, BAD, Exit, GOOD, Output, PLAIN};
 use super::{likeliest, settings};
@@ -27,6 +28,8 @@ pub struct Args {
     /// A bundle or policy for --replay, or a directory of them [default: those that the home keeps]
     #[arg(long, visible_alias = "bundles", value_name = "PATH", requires = "replay", value_hint = clap::ValueHint::AnyPath)]
     pub bundle: Vec<PathBuf>,
+    #[command(flatten)]
+    pub anchors: Where,
     #[command(flatten)]
     pub place: Place,
 }
@@ -83,6 +86,15 @@ pub fn verify(args: &Args, out: &mut Output) -> Result<Exit> {
         return Err(Error::Usage(format!("there is no log or ledger at {}", missing.display())));
     }
 
+    let gate = file.is_none().then(|| likeliest(settings.clone()));
+    // Before the ledger is read, so that no anchor can be newer than what is checked.
+    let mut anchors = match &gate {
+        Some(Ok(gate)) if gate.location().mode == Mode::Live => {
+            args.anchors.search(&settings, key.unwrap_or(gate.public_key()), gate.has_anchored().unwrap_or(true))?
+        }
+        _ => Anchors::NotSought,
+    };
+
     let progress = output::progress("verifying");
     let (mut own_key, mut wrong) = (None, None::<Flaw>);
     if out.json {
@@ -90,16 +102,26 @@ pub fn verify(args: &Args, out: &mut Output) -> Result<Exit> {
     }
     let mut visit = |found: &mut Verification, mut entry: Entry| {
         progress.inc(1);
+        let is_live = found.keeper.is_some_and(|keeper| keeper.mode == Mode::Live);
+        if let Some(key) = found.key.filter(|_| file.is_some() && entry.seq == 0 && is_live) {
+            anchors = args.anchors.search(&settings, key, false)?;
+        }
+        if let Anchors::Found { check, .. } = &mut anchors {
+            check.follow(found.head);
+        }
         if let (Some(replay), Some(record), None, None) = (&mut replay, entry.record.take(), &found.flaw, &wrong) {
             wrong = replay.check(record)?;
         }
         if out.json { out.item(&entry) } else { Ok(()) }
     };
-    let (name, mut found) = match file {
-        Some(path) => (path.display().to_string(), verify_file(path, key, &mut visit)?),
+    let (name, mut found) = match gate {
         None => {
+            let path = file.unwrap_or(Path::new(""));
+            (path.display().to_string(), verify_file(path, key, &mut visit)?)
+        }
+        Some(gate) => {
             let name = candidates.first().map(|location| location.path.display().to_string()).unwrap_or_default();
-            match likeliest(settings.clone()) {
+            match gate {
                 Ok(gate) => (name, gate.verify(&mut visit).inspect(|_| own_key = Some(gate.public_key()))?),
                 Err(Error::Damaged(detail)) => (
                     name,
@@ -129,17 +151,27 @@ pub fn verify(args: &Args, out: &mut Output) -> Result<Exit> {
             found.tool.name()
         )));
     }
-    found.flaw = wrong.or(found.flaw);
-    show(&name, &found, key.or(own_key).is_some(), replay.map(|replay| replay.decisions), out)?;
+    found.flaw = wrong.or(found.flaw).or_else(|| anchors.flaw());
+    if args.anchors.names_a_node() && found.flaw.is_none() && matches!(anchors, Anchors::NotSought) {
+        return Err(Error::Usage(format!("{name} is not a live ledger's log, and only those are anchored")));
+    }
+    show(&name, &found, &anchors, key.or(own_key).is_some(), replay.map(|replay| replay.decisions), out)?;
     Ok(if found.flaw.is_none() { Exit::Done } else { Exit::Refused })
 }
 
-fn show(name: &str, found: &Verification, key_is_trusted: bool, replayed: Option<u64>, out: &mut Output) -> Result<()> {
+fn show(
+    name: &str,
+    found: &Verification,
+    anchors: &Anchors,
+    key_is_trusted: bool,
+    replayed: Option<u64>,
+    out: &mut Output,
+) -> Result<()> {
     let flaw = found.flaw.as_ref();
     if out.json {
         return out.end_list(&json!({
             "ok": flaw.is_none(), "count": found.head.count, "signed": found.signed, "head": found.head.hash, "tool": found.tool,
-            "publicKey": found.key, "replayed": replayed,
+            "publicKey": found.key, "replayed": replayed, "anchors": anchors.json(),
             "firstBadSeq": flaw.and_then(|flaw| flaw.seq), "reason": flaw.map(|flaw| flaw.reason), "detail": flaw.map(|flaw| &flaw.detail),
         }));
     }
@@ -150,6 +182,7 @@ fn show(name: &str, found: &Verification, key_is_trusted: bool, replayed: Option
     out.field("records", format_args!("{} of {}, {} signed", found.head.count, found.tool.name(), found.signed))?;
     found.head.hash.iter().try_for_each(|hash| out.field("head", hash))?;
     replayed.iter().try_for_each(|count| out.field("decisions replayed", count))?;
+    anchors.show(out)?;
     match found.key {
         Some(key) if key_is_trusted => out.field("key", key),
         Some(key) => out.field("key", format_args!("{key}, as the log itself says; give --pubkey to require yours")),

@@ -3,9 +3,15 @@
 //! Each attempt is on disk before it leaves. Budget is freed only by proof that no attempt moved
 //! money; whatever else goes wrong leaves the payment `unknown` and counted.
 
+mod gaps;
+mod send;
+mod signatures;
+mod transactions;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep, timeout_at};
 use uuid::Uuid;
@@ -15,6 +21,7 @@ use super::{Gate, Outcome};
 use crate::error::{Error, Result};
 use crate::event::{Event, Parcel, Receipt};
 use crate::ledger::Transaction;
+use crate::module::Policy;
 use crate::payment::{Payment, State};
 use crate::rail::{Finding, Rail, Reply};
 
@@ -30,9 +37,10 @@ const SETBACKS_PER_CALL: u32 = 4;
 const MOST_STEPS: usize = 256;
 
 /// Whether the task goes on with the payment.
-#[derive(PartialEq, Eq)]
+#[derive(Default, PartialEq, Eq)]
 enum Then {
     Continue,
+    #[default]
     Stop,
 }
 
@@ -48,6 +56,10 @@ struct Driver {
     backoff: Duration,
     /// Whether this task took the payment up while nothing of it had left.
     started: bool,
+    /// A caller that waits only until the rail has the payment.
+    waiting: Option<oneshot::Sender<Outcome>>,
+    /// A nonce before the payment's that nothing was using at the last look.
+    gap: Option<u64>,
 }
 
 pub(super) fn crashed(error: JoinError) -> Error {
@@ -71,6 +83,17 @@ impl Gate {
         claim_by: Instant,
         deadline: Instant,
     ) -> Result<Outcome> {
+        self.supervise_for(None, payment, cleared, claim_by, deadline).await
+    }
+
+    async fn supervise_for(
+        &self,
+        waiting: Option<oneshot::Sender<Outcome>>,
+        payment: Payment,
+        cleared: Option<Cleared>,
+        claim_by: Instant,
+        deadline: Instant,
+    ) -> Result<Outcome> {
         let Some(rail) = self.0.rail.clone() else { return Ok(Outcome { payment, deduplicated: true }) };
         let (gate, id, was_unsent) = (self.clone(), payment.id, cleared.is_some());
         let driver = Driver {
@@ -83,6 +106,8 @@ impl Gate {
             setbacks: 0,
             backoff: FIRST_BACKOFF,
             started: false,
+            waiting,
+            gap: None,
         };
         let driving = Arc::clone(&self.0.driving).read_owned().await;
         let supervisor = async move {
@@ -104,7 +129,7 @@ impl Gate {
     fn park(&self, id: Uuid) -> Result<Payment> {
         self.write(|transaction, _| {
             let mut payment = transaction.payment(id)?;
-            if matches!(payment.state, State::Sending | State::Sent) {
+            if matches!(payment.state, State::Sending | State::Sent) && !payment.is_issued() {
                 doubt(transaction, &mut payment, "the rail has not answered yet".to_owned(), Receipt::default())?;
             }
             Ok(payment)
@@ -122,6 +147,11 @@ impl Payment {
     /// Whether it is open and was sent by this gate. A predecessor's attempt is never resent.
     pub(super) fn can_be_followed(&self) -> bool {
         self.state.is_open() && self.attempts.is_some()
+    }
+
+    /// The event that ends it well.
+    fn settled(&self, receipt: Receipt) -> Result<Event> {
+        if self.anchor.is_some() { Ok(Event::Anchored { receipt }) } else { self.executed(receipt) }
     }
 }
 
@@ -144,13 +174,21 @@ impl Driver {
                 None if Instant::now() >= claim_by => return Ok(None),
                 None => sleep(pause).await,
             }
+            if self.waiting.is_some()
+                && let Some(payment) = self.gate.payment(self.payment.id)?.filter(Payment::is_with_rail)
+            {
+                return Ok(Some(Outcome { payment, deduplicated: true }));
+            }
             pause = (pause * 2).min(Duration::from_millis(100));
         };
         // Its last owner may have moved it on since it was read.
         self.payment = self.gate.payment(self.payment.id)?.unwrap_or(self.payment);
+        let rail = Arc::clone(&self.rail);
         while match self.payment.state {
             State::Reserved => self.start().await?,
             _ if !self.payment.can_be_followed() => Then::Stop,
+            _ if self.payment.is_issued() => self.watch_signature(rail.wallet()).await?,
+            _ if !self.payment.transactions.is_empty() => self.track(rail.wallet()).await?,
             _ if self.payment.receipt.execution_id.is_some() => self.observe().await?,
             _ => self.resend().await?,
         } == Then::Continue
@@ -163,14 +201,23 @@ impl Driver {
         Ok(Some(Outcome { payment: self.payment, deduplicated: !self.started }))
     }
 
-    /// Changes the payment as it is in the ledger at this moment.
-    fn change<T>(&mut self, change: impl FnOnce(&mut Transaction, &mut Payment) -> Result<T>) -> Result<T> {
+    /// Changes the payment as it is in the ledger at this moment. A claim can be lost unnoticed, so
+    /// nothing is written if another task has ended it or made an attempt: what this one has learnt
+    /// does not cover that.
+    fn change<T: Default>(&mut self, change: impl FnOnce(&mut Transaction, &mut Payment) -> Result<T>) -> Result<T> {
         let (payment, result) = self.gate.write(|transaction, _| {
             let mut payment = transaction.refresh(&self.payment)?;
+            if !self.is_current(&payment) {
+                return Ok((payment, T::default()));
+            }
             change(transaction, &mut payment).map(|result| (payment, result))
         })?;
         self.payment = payment;
         Ok(result)
+    }
+
+    fn is_current(&self, refreshed: &Payment) -> bool {
+        (refreshed.state.is_open() || refreshed.state.is_waiting()) && refreshed.attempts == self.payment.attempts
     }
 
     /// Ends a payment of which nothing has left.
@@ -198,8 +245,15 @@ impl Driver {
 
     /// Makes the first attempt on a reserved payment.
     async fn start(&mut self) -> Result<Then> {
-        let Some(cleared) = &mut self.cleared else { return Ok(Then::Stop) };
+        let Some(cleared) = &self.cleared else { return Ok(Then::Stop) };
         self.started = true;
+        let rail = Arc::clone(&self.rail);
+        match (rail.wallet(), self.payment.asks_for_signature()) {
+            (Some(wallet), true) => return self.issue_signature(wallet).await,
+            (Some(wallet), false) => return self.sign_and_send(wallet).await,
+            (None, true) => return self.give_up("only the wallet rail makes signatures".to_owned()),
+            (None, false) => {}
+        }
         let rehearsed = match self.rehearsed.take() {
             Some(parcel) => Ok(parcel),
             None => self.rail.rehearse(&cleared.action, cleared.key, self.deadline).await,
@@ -211,33 +265,41 @@ impl Driver {
         if let Err(detail) = self.rail.pace(self.deadline).await {
             return self.give_up(detail);
         }
-        let gate = &self.gate;
-        self.payment = gate.write(|transaction, policies| {
+        let sending = Event::Sending { parcel: parcel.clone() };
+        if !self.open(|transaction, _, payment| transaction.step(payment, sending))? {
+            return Ok(Then::Continue);
+        }
+        self.send(parcel).await
+    }
+
+    /// Has `record` write the first attempt, if the payment may still go. Returns whether it did.
+    fn open(&mut self, record: impl FnOnce(&mut Transaction, &mut Policy, &mut Payment) -> Result<()>) -> Result<bool> {
+        let (gate, Some(cleared)) = (&self.gate, &mut self.cleared) else { return Ok(false) };
+        let is_opened;
+        (self.payment, is_opened) = gate.write(|transaction, policies| {
             let mut payment = transaction.refresh(&self.payment)?;
             if payment.state != State::Reserved {
-                return Ok(payment);
+                return Ok((payment, false));
             }
             // The rehearsal took time, in which the gate may have been frozen or its policy swapped.
             let policy = gate.deciding(transaction, policies, None)?;
-            let allowed = if policy.version() == cleared.policy_version {
+            let allowed = if policy.version() == cleared.policy_version || payment.anchor.is_some() {
                 gate.check_may_execute(transaction, policy)
             } else {
                 gate.recheck(transaction, policy, &mut payment).map(|again| *cleared = again)
             };
             match allowed {
-                Ok(()) => transaction.step(&mut payment, Event::Sending { parcel: parcel.clone() })?,
+                Ok(()) => record(transaction, policy, &mut payment)?,
                 Err(Error::Refused { message: detail, .. }) if payment.state == State::Reserved => {
                     transaction.step(&mut payment, Event::Failed { detail, receipt: Receipt::default() })?;
                 }
                 Err(Error::Refused { .. }) => {}
                 Err(fault) => return Err(fault),
             }
-            Ok(payment)
+            let is_opened = payment.state.is_open();
+            Ok((payment, is_opened))
         })?;
-        if self.payment.state != State::Sending {
-            return Ok(Then::Continue);
-        }
-        self.send(parcel).await
+        Ok(is_opened)
     }
 
     /// Sends the same bytes again after an attempt that got no answer, while that cannot pay twice.
@@ -296,9 +358,10 @@ impl Driver {
                 transaction.step(payment, Event::Failed { detail, receipt: Receipt::default() }).map(|()| Then::Stop)
             }),
             Reply::NotYet(detail) | Reply::Throttled(detail) if sole => {
-                self.change(|transaction, payment| {
-                    transaction.step(payment, Event::Unsent { detail: detail.clone() })
-                })?;
+                let unsent = Event::Unsent { detail: detail.clone() };
+                if !self.change(|transaction, payment| transaction.step(payment, unsent).map(|()| true))? {
+                    return Ok(Then::Stop);
+                }
                 self.rehearsed = Some(parcel);
                 if self.back_off().await { Ok(Then::Continue) } else { self.give_up(detail) }
             }
@@ -320,7 +383,7 @@ impl Driver {
         let (finding, receipt) = self.rail.observe(&self.payment, self.deadline).await;
         let is_proof = self.payment.attempts.as_ref().is_some_and(|attempts| attempts.accounted_for);
         let event = match finding {
-            Finding::Paid => self.payment.executed(receipt)?,
+            Finding::Paid => self.payment.settled(receipt)?,
             Finding::Unpaid(detail) if is_proof => Event::Failed { detail, receipt },
             Finding::Unpaid(detail) => {
                 return self.leave_unknown(format!("an earlier attempt got no answer, and then {detail}"), receipt);

@@ -1,5 +1,7 @@
 //! Judging a request against the ledger, inside the transaction that reserves for it.
 
+mod fee;
+
 use uuid::Uuid;
 
 use super::{Gate, Outcome, policies};

@@ -19,14 +19,18 @@ const OLD_PER_ROUND: usize = 5;
 
 impl Gate {
     /// Does the work that no request asks for, until it is dropped: it follows up open payments,
-    /// with at most `pause` between rounds.
+    /// with at most `pause` between rounds, and publishes the head on the settings' schedule.
     pub async fn attend(&self, pause: Duration) {
+        tokio::join!(self.reconcile_for_ever(pause), self.anchor_on_schedule(pause));
+    }
+
+    async fn reconcile_for_ever(&self, pause: Duration) {
         let mut next = FIRST_PAUSE;
         for round in 0.. {
             // Each round is brief, so that a stuck payment holds up neither `resolve` nor an exit.
             let payments = self.reconcile_round(round).await;
             let payments = payments.inspect_err(|error| tracing::error!(%error, "open payments cannot be followed"));
-            if !payments.unwrap_or_default().iter().any(|payment| payment.state.is_open()) {
+            if !payments.unwrap_or_default().iter().any(|payment| payment.state.is_open() && !payment.is_issued()) {
                 next = pause;
             }
             tokio::time::sleep(next).await;

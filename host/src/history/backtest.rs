@@ -4,6 +4,8 @@
 //! failed, lapsed or was rejected after being allowed. One that it holds counts only if a person
 //! really approved it. Requests that were never made cannot be known.
 
+mod fees;
+
 use std::collections::HashMap;
 
 use serde::Serialize;
@@ -14,11 +16,11 @@ use crate::action::{Amount, Asset, Effect};
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::event::{Ending, Event, Inherited, Mode};
-use crate::facts::{Facts, TwinState};
+use crate::facts::{Facts, Question, TwinState};
 use crate::json::Digest;
 use crate::ledger::chain::{Entry, Verification};
 use crate::module::{Fault, Policy};
-use crate::payment::Counted;
+use crate::payment::{Counted, Fee};
 use crate::record::Record;
 use crate::request::{Purpose, Request};
 use crate::time::Time;
@@ -27,7 +29,7 @@ use crate::time::Time;
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Change {
-    /// The record of the request.
+    /// The record of the request, or of its fee if that makes the difference.
     pub seq: u64,
     /// Its payment.
     pub id: Uuid,
@@ -72,8 +74,12 @@ pub struct Backtest {
 struct Run<'a> {
     policy: &'a mut Policy,
     windows: Windows,
+    /// The record being followed.
+    seq: u64,
     /// Held and open payments, which their real records can still change.
     pending: HashMap<Uuid, Booking>,
+    /// The fees of open payments, each with its agent.
+    fees: HashMap<Uuid, (String, Fee)>,
     /// On the dry-run rail, a payment that can still be executed: since when, and whether the
     /// candidate counts it from then. Executing it restarts its window.
     executable: HashMap<Uuid, (Time, bool)>,
@@ -102,8 +108,9 @@ pub fn backtest(
     let (mut needs, mut reported) = (Needs::default().with(&budgets), None);
     loop {
         let windows = Windows::new(needs, policy.terms().duplicate_window_seconds);
-        let (pending, executable, sweep_at, newly_paid, result) = Default::default();
-        let mut run = Run { policy, windows, pending, executable, sweep_at, newly_paid, result, outgrown: false };
+        let (pending, fees, executable, sweep_at, newly_paid, result) = Default::default();
+        let mut run =
+            Run { policy, windows, seq: 0, pending, fees, executable, sweep_at, newly_paid, result, outgrown: false };
         let walked = walk(&mut |found, entry| {
             if let Some(flaw) = &found.flaw {
                 return Err(Error::refused("log_unusable", format!("the log does not verify: {}", flaw.detail)));
@@ -129,10 +136,14 @@ pub fn backtest(
 impl Run<'_> {
     fn follow(&mut self, record: Record, mode: Mode) -> Result<Option<Change>> {
         let (Some(id), seq, at) = (record.id, record.seq, record.at) else { return Ok(None) };
+        self.seq = seq;
         match record.event {
             Event::Proposed(recorded) => return self.propose(blank(id, seq, &recorded.request), at, *recorded, mode),
             Event::Rechecked(recorded) => self.recheck(blank(id, seq, &recorded.request), at, &recorded, mode)?,
-            Event::Executed { .. } | Event::Resolved { paid: true, .. } => {
+            Event::Signed { transaction, costing } => return self.follow_signed(id, at, &transaction, costing),
+            Event::Unaffordable { costing, .. } => return self.follow_unaffordable(id, at, *costing),
+            Event::Charged { fee } => self.charge(id, Some(fee), Counted::Always),
+            Event::Executed { .. } | Event::Anchored { .. } | Event::Resolved { paid: true, .. } => {
                 self.end(id, at, |counted| if counted == Counted::Always { Counted::From(at) } else { counted })
             }
             Event::Lapsed {} | Event::Rejected { .. } => self.end(id, at, |counted| freed(counted, mode)),
@@ -215,11 +226,7 @@ impl Run<'_> {
         let checks = match self.policy.prepare(&recorded.request).outcome {
             Err(refusal) => refusal.checks,
             Ok(reading) => {
-                let needs = self.windows.needs.with(&reading.questions);
-                if needs != self.windows.needs {
-                    (self.windows.needs, self.outgrown) = (needs, true);
-                    return Err(Error::Fault("the backtest starts again".to_owned()));
-                }
+                self.check_remembered(&reading.questions)?;
                 booking.fingerprint = reading.fingerprint;
                 let answers =
                     reading.questions.iter().map(|question| self.windows.answer(question, &booking.agent, now));
@@ -235,6 +242,15 @@ impl Run<'_> {
             }
         };
         Ok(crate::decision::sum_up(&checks))
+    }
+
+    fn check_remembered(&mut self, questions: &[Question]) -> Result<()> {
+        let needs = self.windows.needs.with(questions);
+        if needs != self.windows.needs {
+            (self.windows.needs, self.outgrown) = (needs, true);
+            return Err(Error::Fault("the backtest starts again".to_owned()));
+        }
+        Ok(())
     }
 
     fn book(&mut self, booking: Booking, at: Time) {
@@ -267,6 +283,7 @@ impl Run<'_> {
     }
 
     fn end(&mut self, id: Uuid, at: Time, counted: impl FnOnce(Counted) -> Counted) {
+        self.charge(id, None, Counted::From(at));
         if let Some(booking) = self.pending.remove(&id) {
             self.windows.remove(&booking, at);
             self.book(Booking { counted: counted(booking.counted), unended: None, ..booking }, at);

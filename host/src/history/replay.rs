@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::bundle::Bundle;
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::{Costing, Event};
 use crate::gate::{CHANGED, EXPIRED, FROZEN};
 use crate::grant::Grant;
 use crate::ledger::chain::Flaw;
@@ -21,11 +21,37 @@ const LOADED_POLICIES: usize = 16;
 /// Finds a bundle by its policy version.
 type Find<'a> = dyn FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a;
 
-/// Re-runs a log's decisions, given its records in order.
-pub struct Replay<'a> {
+struct Policies<'a> {
     sandbox: Sandbox,
     find: Box<Find<'a>>,
     loaded: HashMap<String, Policy>,
+}
+
+fn flaw(seq: u64, reason: &'static str, cause: String) -> Flaw {
+    Flaw { seq: Some(seq), reason, detail: format!("record {seq} {cause}") }
+}
+
+impl Policies<'_> {
+    /// The policy under which record `seq` was decided, or the flaw that it is not at hand.
+    fn load(&mut self, seq: u64, version: &str) -> Result<Result<&mut Policy, Flaw>> {
+        if !self.loaded.contains_key(version) {
+            let Some(bundle) = (self.find)(version)?.filter(|bundle| bundle.policy_version() == version) else {
+                let cause =
+                    format!("was decided under {version}, and that bundle is not at hand; give it with --bundle");
+                return Ok(Err(flaw(seq, "bundle_missing", cause)));
+            };
+            if self.loaded.len() >= LOADED_POLICIES {
+                self.loaded.clear();
+            }
+            self.loaded.insert(version.to_owned(), Policy::load(&self.sandbox, bundle)?);
+        }
+        self.loaded.get_mut(version).map(Ok).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))
+    }
+}
+
+/// Re-runs a log's decisions, given its records in order.
+pub struct Replay<'a> {
+    policies: Policies<'a>,
     /// The grants of payments that have not ended.
     grants: HashMap<Uuid, Vec<Grant>>,
     /// How many decisions have been re-run.
@@ -36,7 +62,21 @@ impl<'a> Replay<'a> {
     /// `find` gives the bundle with a policy version. No signature on it matters: the version is a
     /// hash of its content, and the record that names it is signed.
     pub fn new(sandbox: Sandbox, find: impl FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a) -> Self {
-        Self { sandbox, find: Box::new(find), loaded: HashMap::new(), grants: HashMap::new(), decisions: 0 }
+        let policies = Policies { sandbox, find: Box::new(find), loaded: HashMap::new() };
+        Self { policies, grants: HashMap::new(), decisions: 0 }
+    }
+
+    fn check_fee(&mut self, seq: u64, costing: &Costing, was_afforded: bool) -> Result<Option<Flaw>> {
+        let policy = match self.policies.load(seq, &costing.policy_version)? {
+            Ok(policy) => policy,
+            Err(missing) => return Ok(Some(missing)),
+        };
+        let cause = match (costing.objection(policy), was_afforded) {
+            (Some(objection), true) => format!("allows a fee, but its bundle gives: {objection}"),
+            (None, false) => "refuses a fee that its bundle allows".to_owned(),
+            _ => return Ok(None),
+        };
+        Ok(Some(flaw(seq, "verdict_mismatch", cause)))
     }
 
     /// What is wrong with this record's decision, if it has one and anything is.
@@ -45,6 +85,11 @@ impl<'a> Replay<'a> {
         let is_recheck = matches!(record.event, Event::Rechecked(_));
         let recorded = match record.event {
             Event::Proposed(decision) | Event::Rechecked(decision) => decision,
+            Event::Signed { costing: Some(costing), .. } => return self.check_fee(seq, &costing, true),
+            Event::Unaffordable { costing, .. } => {
+                self.grants.remove(&id);
+                return self.check_fee(seq, &costing, false);
+            }
             Event::Approved { grant, .. } => {
                 self.grants.entry(id).or_default().push(*grant);
                 return Ok(None);
@@ -60,23 +105,11 @@ impl<'a> Replay<'a> {
             _ => return Ok(None),
         };
         self.decisions += 1;
-        let flaw =
-            |reason, cause: String| Ok(Some(Flaw { seq: Some(seq), reason, detail: format!("record {seq} {cause}") }));
-        let version = &recorded.policy_version;
-        if !self.loaded.contains_key(version) {
-            let Some(bundle) = (self.find)(version)?.filter(|bundle| bundle.policy_version() == version) else {
-                return flaw(
-                    "bundle_missing",
-                    format!("was decided under {version}, and that bundle is not at hand; give it with --bundle"),
-                );
-            };
-            if self.loaded.len() >= LOADED_POLICIES {
-                self.loaded.clear();
-            }
-            self.loaded.insert(version.clone(), Policy::load(&self.sandbox, bundle)?);
-        }
-        let policy =
-            self.loaded.get_mut(version).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))?;
+        let flaw = |reason, cause| Ok(Some(flaw(seq, reason, cause)));
+        let policy = match self.policies.load(seq, &recorded.policy_version)? {
+            Ok(policy) => policy,
+            Err(missing) => return Ok(Some(missing)),
+        };
         let grants = self.grants.get(&id).map_or(&[][..], Vec::as_slice);
         let expired = policy.bundle().check_expiry(record.at).is_err();
         // The gate blocks for these reasons whatever the modules say. A freeze of the whole home may

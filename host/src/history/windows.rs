@@ -7,8 +7,9 @@ use uuid::Uuid;
 use crate::action::Effect;
 use crate::facts::{Answer, Question, Scope, Twin, TwinState};
 use crate::json::Digest;
+use crate::ledger::epoch_tag;
 use crate::ledger::totals::{self, Sum};
-use crate::payment::Counted;
+use crate::payment::{Counted, Fee};
 use crate::time::Time;
 
 /// What a policy has been seen to ask, and so what must be remembered.
@@ -94,7 +95,7 @@ pub(super) struct Windows {
 }
 
 fn twin_tag(fingerprint: Digest, epoch: &str) -> Tag {
-    Digest::of_parts(&[&fingerprint.0, epoch.as_bytes()]).first_half()
+    epoch_tag(fingerprint, epoch).unwrap_or(fingerprint.first_half())
 }
 
 impl Windows {
@@ -114,12 +115,26 @@ impl Windows {
         }
         for (name, share) in totals::shares(&booking.agent, &booking.effects) {
             if self.needs.counterparties || !totals::is_counterpartys(&name) {
-                let series = self.series.entry(name).or_default();
-                match booking.counted {
-                    Counted::From(time) => series.change_at(time.seconds(), signed(share)),
-                    _ => series.open += signed(share),
-                }
+                self.change(name, booking.counted, signed(share));
             }
+        }
+    }
+
+    fn change(&mut self, name: Vec<u8>, counted: Counted, change: Sum) {
+        let series = self.series.entry(name).or_default();
+        match counted {
+            Counted::From(time) => series.change_at(time.seconds(), change),
+            _ => series.open += change,
+        }
+    }
+
+    /// Counts a payment's fee as `new`, in place of the `old` one of an open payment.
+    pub(super) fn move_fee(&mut self, agent: &str, old: Option<Fee>, new: Fee) {
+        for (name, _, share) in totals::fee_entries(agent, old) {
+            self.change(name, Counted::Always, share.wrapping_neg());
+        }
+        for (name, _, share) in totals::fee_entries(agent, Some(new)) {
+            self.change(name, new.counted, share);
         }
     }
 

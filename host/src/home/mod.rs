@@ -62,7 +62,7 @@ impl Home {
     /// Whether it holds a policy, a bundle or a rail's secret, and so refuses any flag or variable
     /// that would change how money is spent.
     pub fn is_pinned(&self) -> bool {
-        self.has_policy() || self.file(settings::API_KEY_FILE).exists()
+        self.has_policy() || self.has_rail_secret()
     }
 
     /// Where the key that signs the ledgers is kept, unless a setting names another.

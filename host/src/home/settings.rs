@@ -1,5 +1,7 @@
 //! Flags, variables and `config.toml`, weighed against each other.
 
+mod wallet;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -8,6 +10,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+pub use wallet::Anchoring;
 
 use super::locations::Named;
 use super::{Home, Variables, variables};
@@ -19,7 +22,7 @@ use crate::keys::PrivateKey;
 use crate::rail::{Endpoint, KeeperHub, Nodes, Rail};
 use crate::time::{Clock, Time};
 
-pub(super) const API_KEY_FILE: &str = "keeperhub.key";
+const API_KEY_FILE: &str = "keeperhub.key";
 /// Under the minute after which MCP clients usually give up on a call.
 const DEFAULT_WAIT_SECONDS: u64 = 50;
 
@@ -30,6 +33,8 @@ pub enum RailName {
     DryRun,
     /// Pays through KeeperHub.
     KeeperHub,
+    /// Signs with the gate's own key, and sends through an EVM node.
+    Wallet,
 }
 
 impl RailName {
@@ -46,7 +51,10 @@ impl FromStr for RailName {
         match name.trim().to_lowercase().as_str() {
             "dry-run" => Ok(Self::DryRun),
             "keeperhub" => Ok(Self::KeeperHub),
-            _ => Err(Error::Config(format!("`{name}` is not a rail; the rails are `dry-run` and `keeperhub`"))),
+            "wallet" => Ok(Self::Wallet),
+            _ => {
+                Err(Error::Config(format!("`{name}` is not a rail; the rails are `dry-run`, `keeperhub` and `wallet`")))
+            }
         }
     }
 }
@@ -72,6 +80,9 @@ struct Config {
     rpc_url: Option<String>,
     #[serde(default)]
     rpc_urls: BTreeMap<String, String>,
+    #[serde(default)]
+    wallet: wallet::Table,
+    anchor: Option<wallet::AnchorTable>,
     webhook: Option<crate::notify::Config>,
 }
 
@@ -132,12 +143,15 @@ pub struct Settings {
     pub store: Option<PathBuf>,
     /// Where notifications go.
     pub webhook: Option<crate::notify::Config>,
+    /// Where and how often the head is published, if `config.toml` says.
+    pub anchor: Option<Anchoring>,
     approval_dir: PathBuf,
     inherited_approver_key: Option<PathBuf>,
     pub(super) named: Named,
     api_key: Option<SecretString>,
     api_url: Endpoint,
     nodes: Nodes,
+    wallet: wallet::Setup,
     /// The flags and variables that contradict a pinned home.
     overrides: Vec<&'static str>,
 }
@@ -174,10 +188,14 @@ impl Settings {
         let mut api_url = endpoint("KEEPERHUB_API_URL", variables.get("KEEPERHUB_API_URL"))?;
         let mut node = endpoint("SPENDGATE_RPC_URL", variables.get("SPENDGATE_RPC_URL"))?;
         let api_key = variables.get("KEEPERHUB_API_KEY");
-        if let Some(stored_key) = &stored_key {
-            // Taken away as well as refused: the stored secret goes nowhere else on any command.
-            overrides.extend(api_url.take().filter(|url| *url != stored_url).map(|_| "KEEPERHUB_API_URL"));
+        let wallet = wallet::Setup::new(&home, variables, config.wallet)?;
+        overrides.extend(wallet.is_overridden.then_some("SPENDGATE_PRIVATE_KEY"));
+        // Taken away as well as refused: a stored secret goes nowhere else on any command.
+        if stored_key.is_some() || wallet.is_stored() {
             overrides.extend(node.take().filter(|url| Some(url) != stored_node.as_ref()).map(|_| "SPENDGATE_RPC_URL"));
+        }
+        if let Some(stored_key) = &stored_key {
+            overrides.extend(api_url.take().filter(|url| *url != stored_url).map(|_| "KEEPERHUB_API_URL"));
             overrides.extend(api_key.filter(|key| *key != stored_key.expose_secret()).map(|_| "KEEPERHUB_API_KEY"));
         }
         let mut nodes = Nodes::default();
@@ -218,12 +236,14 @@ impl Settings {
             gate_key_file: variables.path("PI_CRYPTO_GATE_SIGNING_KEY"),
             store,
             webhook: config.webhook,
+            anchor: config.anchor.map(wallet::AnchorTable::read).transpose()?,
             approval_dir,
             inherited_approver_key: variables.inherited_approver_key(),
             named,
             api_key: stored_key.or_else(|| api_key.map(SecretString::from)),
             api_url: api_url.unwrap_or(stored_url),
             nodes,
+            wallet,
             overrides,
             home,
         })
@@ -239,8 +259,16 @@ impl Settings {
         self.rail = self.rail.or(self.has_api_key().then_some(RailName::KeeperHub));
     }
 
-    /// The live rail.
+    /// The nodes that the settings name.
+    pub fn nodes(&self) -> &Nodes {
+        &self.nodes
+    }
+
+    /// The live rail. It is the wallet only where the settings name that.
     pub fn live_rail(&self) -> Result<Arc<dyn Rail>> {
+        if self.rail == Some(RailName::Wallet) {
+            return Ok(Arc::new(self.wallet.open(&self.home, self.nodes.clone())?));
+        }
         let key = self.api_key.clone().ok_or_else(|| {
             let file = self.home.file(API_KEY_FILE);
             Error::Config(format!("the keeperhub rail needs KEEPERHUB_API_KEY, or the key in {}", file.display()))
@@ -300,6 +328,11 @@ impl Settings {
 }
 
 impl Home {
+    pub(super) fn has_rail_secret(&self) -> bool {
+        [API_KEY_FILE, wallet::KEY_FILE].iter().any(|name| self.file(name).exists())
+            || Config::read(self).is_ok_and(|config| config.wallet.keystore.is_some())
+    }
+
     pub(crate) fn refuses(&self, what: &str) -> Error {
         Error::Config(format!(
             "the home {} is pinned, since it holds a policy or a secret, and refuses {what}; leave that setting out",

@@ -13,6 +13,8 @@ const KNOWN: &[&str] = &[
     "SPENDGATE_RAIL",
     "SPENDGATE_LEDGER",
     "SPENDGATE_RPC_URL",
+    "SPENDGATE_PRIVATE_KEY",
+    "SPENDGATE_KEYSTORE_PASSWORD",
     "SPENDGATE_WAIT_SECONDS",
     "SPENDGATE_URL",
     "SPENDGATE_TOKEN",
@@ -96,7 +98,12 @@ impl Variables {
 
     /// The agent's name is part of every key, so it is kept exactly as keeperguard read it.
     pub(super) fn agent(&self) -> Option<String> {
-        self.0.get("KEEPERGUARD_AGENT").filter(|agent| !agent.is_empty()).cloned()
+        self.exact("KEEPERGUARD_AGENT").map(str::to_owned)
+    }
+
+    /// Like [`Self::get`], with any surrounding spaces.
+    pub(super) fn exact(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// Opens the home that they name.

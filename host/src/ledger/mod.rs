@@ -32,7 +32,7 @@ pub(crate) use standing::Imported;
 use standing::Standing;
 pub(crate) use store::Page;
 use store::{Row, Store, Tag};
-pub(crate) use transaction::Transaction;
+pub(crate) use transaction::{Transaction, epoch_tag};
 
 use crate::error::{Error, Result};
 use crate::event::Mode;

@@ -90,7 +90,7 @@ pub(crate) fn shares(agent: &str, effects: &[crate::Effect]) -> BTreeMap<Vec<u8>
 pub(super) type Booked = (Counted, Option<Fee>);
 
 /// A fee is spend of the chain's coin, by everyone and by the agent.
-fn fee_entries(agent: &str, fee: Option<Fee>) -> impl Iterator<Item = (Vec<u8>, u64, Sum)> {
+pub(crate) fn fee_entries(agent: &str, fee: Option<Fee>) -> impl Iterator<Item = (Vec<u8>, u64, Sum)> {
     let coin = Measure::Spend { token: None, chain_id: None };
     [Scope::Everyone, Scope::Agent].into_iter().filter_map(move |scope| {
         let Fee { chain_id, amount, counted } = fee?;

@@ -156,6 +156,8 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn row(&self, payment: &Payment) -> Row {
         let twin_from_ms = match (payment.state, payment.counted) {
+            // A twin for as long as it waits, but not among those whose outcome may be unknown.
+            _ if payment.is_issued() => Some(NEVER - 1),
             (State::Held | State::Unknown, _) | (_, Counted::Always) => Some(NEVER),
             (_, Counted::From(time)) => Some(time.ms()),
             (_, Counted::No) => None,

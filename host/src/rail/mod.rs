@@ -1,17 +1,21 @@
 //! The ways that money leaves. A rail reports what it saw; only the gate decides what follows.
 
+pub(crate) mod anchors;
 mod keeperhub;
 mod node;
+pub(crate) mod wallet;
 
 use std::time::Duration;
 
 pub use crate::http::Endpoint;
+pub use anchors::{Posted, Search};
 pub use async_trait::async_trait;
 pub use keeperhub::KeeperHub;
 pub use node::Nodes;
 use serde::Serialize;
 use tokio::time::Instant;
 use uuid::Uuid;
+pub use wallet::{Limits, Wallet};
 
 use crate::action::Action;
 use crate::event::{Parcel, Receipt};
@@ -92,4 +96,10 @@ pub trait Rail: Send + Sync {
 
     /// Checks the set-up against a policy, spending nothing.
     async fn diagnose(&self, policy: &Description) -> Vec<Diagnosis>;
+
+    /// The gate's own wallet, if this rail is that. Its transactions take their nonces from the
+    /// ledger, so the gate has them signed step by step, and neither rehearses nor sends a parcel.
+    fn wallet(&self) -> Option<&Wallet> {
+        None
+    }
 }

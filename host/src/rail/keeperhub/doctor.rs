@@ -56,12 +56,6 @@ impl KeeperHub {
                 "none is set, so payments rest on KeeperHub's word; set SPENDGATE_RPC_URL to confirm them".to_owned()
             );
         };
-        node.check_chain().await?;
-        for budget in
-            policy.budgets.iter().filter(|budget| budget.chain_ids.is_empty() || budget.chain_ids.contains(&chain_id))
-        {
-            node.check_decimals(&budget.asset).await?;
-        }
-        Ok("it serves this chain, and each token has the policy's decimals".to_owned())
+        node.examine(policy).await
     }
 }

@@ -145,10 +145,7 @@ fn pause(answer: &Answer) -> Option<Duration> {
 impl Rail for KeeperHub {
     async fn rehearse(&self, action: &Action, key: Uuid, deadline: Instant) -> Result<Parcel, String> {
         if let Some(node) = self.nodes.of(action.chain_id) {
-            node.check_chain().await?;
-            for effect in &action.effects {
-                node.check_decimals(&effect.asset).await?;
-            }
+            node.check_effects(&action.effects).await?;
         }
         let mut body = Body::new(action)?;
         let mut answer = self.simulate(&body, action, deadline).await?;

@@ -1,0 +1,161 @@
+//! What the chain shows of a payment's transactions.
+
+use alloy_primitives::{B256, U64, U256};
+use futures_util::future::try_join_all;
+use serde_json::{Value, json};
+
+use super::Wallet;
+use super::draft::fields_of;
+use crate::action::Amount;
+use crate::event::{Receipt, SignedTransaction};
+use crate::payment::Payment;
+use crate::rail::Finding;
+use crate::rail::node::{Node, Onchain, parsed, quantity};
+
+/// Where a payment's nonce stands.
+pub(crate) enum Sighting {
+    /// It is unused, and the chain takes this nonce next.
+    Unmined { next: u64 },
+    /// It is used, but too recently, or the node cannot yet say by what.
+    Shallow { detail: String, is_own: bool },
+    /// It is used at the depth that counts as final. The finding is never `Pending`.
+    Final { finding: Finding, receipt: Receipt, fee: Amount },
+}
+
+fn fee_paid(signed: &SignedTransaction, receipt: &Value) -> Amount {
+    let number = |pointer| parsed::<U256>(receipt, pointer);
+    let gas = number("/gasUsed").zip(number("/effectiveGasPrice")).map(|(gas, price)| gas.saturating_mul(price));
+    gas.map_or(signed.max_fee, |gas| Amount(gas.saturating_add(number("/l1Fee").unwrap_or_default())))
+}
+
+async fn count_at(node: &Node<'_>, signed: &SignedTransaction, block: u64) -> Result<u64, String> {
+    node.count("eth_getTransactionCount", json!([signed.wallet, U64::from(block)])).await
+}
+
+/// The block that used a nonce which was used by block `used`. It steps back from there, since
+/// most nodes keep only recent state.
+async fn block_using(node: &Node<'_>, signed: &SignedTransaction, mut used: u64) -> Result<u64, String> {
+    let (mut unused, mut step) = (None, 1_u64);
+    while unused.map_or(0, |unused| unused + 1) < used {
+        let block = unused.map_or(used.saturating_sub(step), |unused: u64| unused.midpoint(used));
+        if count_at(node, signed, block).await? > signed.nonce {
+            (used, step) = (block, step.saturating_mul(2));
+        } else {
+            unused = Some(block);
+        }
+    }
+    Ok(used)
+}
+
+impl Wallet {
+    /// Whether the node has a transaction, mined or waiting.
+    pub(crate) async fn is_known(&self, signed: &SignedTransaction) -> Result<bool, String> {
+        Ok(self.ask(signed.chain_id, "eth_getTransactionByHash", json!([signed.hash])).await?.is_object())
+    }
+
+    /// Those of a payment's transactions that have a receipt, each with it.
+    pub(crate) async fn mined<'a>(&self, payment: &'a Payment) -> Result<Vec<(&'a SignedTransaction, Value)>, String> {
+        let ask =
+            |signed: &SignedTransaction| self.ask(signed.chain_id, "eth_getTransactionReceipt", json!([signed.hash]));
+        let receipts = try_join_all(payment.signed().map(ask).collect::<Vec<_>>()).await?;
+        Ok(payment.signed().zip(receipts).filter(|(_, receipt)| quantity(receipt, "/blockNumber").is_some()).collect())
+    }
+
+    /// Looks once for every version of the payment whose first transaction is `first`.
+    pub(crate) async fn look(&self, payment: &Payment, first: &SignedTransaction) -> Result<Sighting, String> {
+        let (chain_id, nonce) = (first.chain_id, first.nonce);
+        let node = self.node(chain_id).await?;
+        let mined = self.mined(payment).await?;
+        let fee = mined.iter().map(|(signed, receipt)| fee_paid(signed, receipt));
+        let fee = fee.fold(Amount::default(), Amount::saturating_add);
+        let own = mined.iter().find(|(signed, _)| signed.nonce == nonce);
+        if own.is_none() {
+            let next = node.count("eth_getTransactionCount", json!([first.wallet, "latest"])).await?;
+            if next <= nonce {
+                return Ok(Sighting::Unmined { next });
+            }
+        }
+        let (latest, confirmations) =
+            tokio::join!(node.count("eth_blockNumber", json!([])), self.confirmations(chain_id));
+        let last_final = latest?.checked_sub(confirmations.saturating_sub(1));
+        let Some((signed, receipt)) = own else {
+            let found = match last_final {
+                Some(block) if count_at(&node, first, block).await? > nonce => {
+                    usurped(&node, payment, first, block).await?
+                }
+                _ => None,
+            };
+            let detail = format!("nonce {nonce} is used, and the node does not yet show for certain by what");
+            return Ok(found.map_or(Sighting::Shallow { detail, is_own: false }, |finding| Sighting::Final {
+                finding,
+                receipt: Receipt { confirmed: true, ..Receipt::default() },
+                fee,
+            }));
+        };
+        let (hash, block) = (signed.hash.to_string(), quantity(receipt, "/blockNumber").unwrap_or(u64::MAX));
+        // A node may go on serving the receipt from a block that a reorg has replaced.
+        let is_final = Some(block) <= last_final && {
+            let standing = node.ask("eth_getBlockByNumber", json!([U64::from(block), false])).await?;
+            parsed::<B256>(&standing, "/hash").is_some_and(|hash| parsed(receipt, "/blockHash") == Some(hash))
+        };
+        if !is_final {
+            let detail = format!("{hash} is mined, and waits for {confirmations} confirmations");
+            return Ok(Sighting::Shallow { detail, is_own: !signed.void });
+        }
+        if signed.void {
+            let finding = Finding::Unpaid(format!("it could not be mined, and was cancelled by {hash}"));
+            return Ok(Sighting::Final { finding, receipt: Receipt { confirmed: true, ..Receipt::default() }, fee });
+        }
+        // The coin moves as the signed bytes say, but a token only as its own code does.
+        let tokens: Vec<_> = payment.effects.iter().filter(|effect| effect.asset.token.is_some()).cloned().collect();
+        let is_call = payment.decision.as_ref().is_some_and(|decision| decision.proposal.call.is_some());
+        let finding = match node.weigh(&hash, receipt, &tokens, is_call, &[first.wallet]).await? {
+            Onchain::Paid => Finding::Paid,
+            Onchain::Reverted => Finding::Unpaid(format!("{hash} reverted")),
+            Onchain::NoEffect => {
+                Finding::Unknowable(format!("{hash} succeeded, but has no Transfer log for this payment"))
+            }
+            Onchain::NotMined => return Err(format!("the receipt for {hash} has no status")),
+        };
+        let confirmed = !matches!(finding, Finding::Unknowable(_));
+        Ok(Sighting::Final {
+            finding,
+            receipt: Receipt { transaction_hash: Some(hash), confirmed, ..Receipt::default() },
+            fee,
+        })
+    }
+}
+
+/// What follows from a nonce that is used by block `used`. A missing receipt proves nothing, since
+/// a node's index may lag or be pruned: the proof is the block that used the nonce, with none of the
+/// payment's transactions in it. None if one is.
+async fn usurped(
+    node: &Node<'_>,
+    payment: &Payment,
+    first: &SignedTransaction,
+    used: u64,
+) -> Result<Option<Finding>, String> {
+    node.recheck_chain().await?;
+    let (nonce, number) = (first.nonce, block_using(node, first, used).await?);
+    let block = node.ask("eth_getBlockByNumber", json!([U64::from(number), true])).await?;
+    let whole = block.get("transactions").and_then(Value::as_array).filter(|all| all.iter().all(Value::is_object));
+    let user = whole
+        .ok_or_else(|| format!("the node does not give block {number}"))?
+        .iter()
+        .find(|other| parsed(other, "/from") == Some(first.wallet) && quantity(other, "/nonce") == Some(nonce));
+    // An EIP-7702 authorization uses a nonce without a transaction.
+    let Some(user) = user else {
+        return Ok(Some(Finding::Unpaid(format!("nonce {nonce} was used elsewhere, in block {number}"))));
+    };
+    let (hash, own) = (parsed::<B256>(user, "/hash").ok_or("a transaction has no hash")?, fields_of(first)?);
+    let does_the_same = parsed(user, "/to") == own.to.to().copied()
+        && parsed(user, "/value") == Some(own.value)
+        && parsed(user, "/input") == Some(own.input);
+    Ok(if payment.signed().any(|signed| signed.hash == hash) {
+        None
+    } else if does_the_same {
+        Some(Finding::Unknowable(format!("nonce {nonce} was used elsewhere by {hash}, which makes the same payment")))
+    } else {
+        Some(Finding::Unpaid(format!("nonce {nonce} was used elsewhere, by {hash}")))
+    })
+}
