@@ -69,6 +69,13 @@ fn row(record: &Record) -> String {
     let json = json!(record.event);
     let name = json.as_object().and_then(|tagged| tagged.keys().next()).map_or("", String::as_str);
     let summary = match &record.event {
+        Event::Signed { transaction, .. } => {
+            let kind = if transaction.void { ", void" } else { "" };
+            format!("{}, nonce {}{kind}", transaction.hash, transaction.nonce)
+        }
+        Event::Charged { fee } => format!("a fee of {}", fee.in_whole_units(18)),
+        Event::Anchoring { anchor } => format!("{} records, on chain {}", anchor.head.count, anchor.chain_id),
+        Event::Anchored { receipt } => receipt.transaction_hash.clone().unwrap_or_default(),
         Event::Proposed(decision) | Event::Rechecked(decision) => {
             let consequences = report::consequences(&decision.effects, Some(&decision.proposal)).join("; ");
             [decision.verdict.name(), &consequences, &decision.reasons.join(", ")].join("  ")
@@ -93,6 +100,7 @@ fn row(record: &Record) -> String {
         | Event::Unknown { detail, .. }
         | Event::Frozen { detail }
         | Event::Unfrozen { detail }
+        | Event::Unaffordable { detail, .. }
         | Event::Recovered { detail, .. } => detail.clone(),
     };
     let id = record.id.map(|id| id.to_string()).unwrap_or_default();

@@ -18,8 +18,8 @@ impl Run<'_> {
         signed: &SignedTransaction,
         costing: Option<Box<Costing>>,
     ) -> Result<Option<Change>> {
-        let (agent, amount) = match (self.fees.get(&id), costing) {
-            (Some((_, fee)), costing) => {
+        let (agent, amount) = match (self.fees.get(&id).map(|(_, fee)| *fee), costing) {
+            (Some(fee), costing) => {
                 let raised =
                     costing.map_or(fee.amount.max(signed.max_fee), |more| fee.amount.saturating_add(more.added));
                 self.charge(id, Some(raised), Counted::Always);

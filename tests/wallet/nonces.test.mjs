@@ -1,0 +1,167 @@
+// Transactions that are not simply mined: stuck, dropped, refused, overtaken or undone.
+
+import assert from 'node:assert/strict';
+import { describe, test } from 'node:test';
+import { keccak256, parseGwei, parseTransaction, toHex } from 'viem';
+import { POLICY, until } from '../keeperhub/site.mjs';
+import { refusing } from './node.mjs';
+import { AMOUNT, BRIEFLY, Wallet } from './wallet.mjs';
+
+/** @type {import('./node.mjs').Hook} The node says that it took a transaction, and drops it. */
+const dropping = ([raw]) => ({ result: keccak256(raw) });
+
+/** @type {(wallet: Wallet) => Promise<any>} Leaves a payment signed and open, with its transaction nowhere. */
+async function strand(wallet) {
+  wallet.node.hooks.eth_sendRawTransaction = dropping;
+  let payment;
+  // On a busy machine a brief call may end before anything is signed.
+  while (wallet.node.sent().length === 0) payment = await wallet.pay(5);
+  delete wallet.node.hooks.eth_sendRawTransaction;
+  return payment;
+}
+
+/** Keeps a slow machine from making a transaction overdue. */
+const PATIENT = '[wallet]\nstuck_seconds = 3600\n';
+
+describe('a transaction of the wallet', { concurrency: 4 }, () => {
+  test('that is dropped is sent again as it was', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    await strand(wallet);
+    await wallet.pay();
+    assert.deepEqual([wallet.node.sent().length, await wallet.received()], [1, AMOUNT]);
+  });
+
+  for (const winner of ['first', 'last']) {
+    test(`that is stuck is outbid under the same nonce, and settles when the ${winner} version is mined`, async (t) => {
+      const wallet = await Wallet.open(t, { config: '[wallet]\nstuck_seconds = 1\nconfirmations = 1' });
+      const { node } = wallet;
+      node.hooks.eth_sendRawTransaction = dropping;
+      const paying = wallet.pay();
+      await until(() => node.sent().length >= 2);
+      const versions = node.sent();
+      const [first, second] = versions.map((raw) => parseTransaction(raw));
+      assert.deepEqual([second.nonce, second.to, second.value], [first.nonce, first.to, first.value]);
+      assert(Number(second.maxPriorityFeePerGas) >= Number(first.maxPriorityFeePerGas) * 1.1);
+      const hash = await node.ask('eth_sendRawTransaction', versions.at(winner === 'first' ? 0 : -1));
+      assert.equal((await paying).transactionHash, hash);
+      assert.equal(await wallet.received(), AMOUNT);
+      assert.equal(await wallet.counted(), await wallet.outflow());
+      await wallet.checkHistory();
+    });
+  }
+
+  test('is not outbid past the budget, and goes through when the price falls', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT, policy: { ...POLICY, maxPerTxWei: '0.001eth', maxPerDayWei: '0.0012eth' } });
+    await strand(wallet);
+    wallet.node.hooks.eth_sendRawTransaction = refusing('max fee per gas less than block base fee');
+    wallet.node.hooks.eth_gasPrice = () => ({ result: toHex(parseGwei('30')) });
+    await until(async () => /policy refuses \(daily-cap-exceeded\)/.test((await wallet.pay(5)).detail));
+    wallet.node.hooks = {};
+    await wallet.pay();
+    assert.equal(wallet.node.sent().length, 1);
+  });
+
+  test('that the node refuses stays counted, and is cancelled once the wallet cannot pay it', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    wallet.node.hooks.eth_sendRawTransaction = refusing('not today');
+    await until(async () => /not today/.test((await wallet.pay(5)).detail));
+    assert((await wallet.counted()) > AMOUNT);
+    wallet.node.hooks = {};
+    await wallet.chain.setBalance(wallet.account.address, AMOUNT / 2n);
+    assert.match((await wallet.pay(4)).detail, /was cancelled/);
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [1, 0n]);
+    assert.equal(await wallet.counted(), AMOUNT / 2n - (await wallet.chain.balanceOf(wallet.account.address)));
+    await wallet.checkHistory();
+  });
+
+  test('is not sent again while the gate is frozen', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    await strand(wallet);
+    await wallet.site.json(['freeze']);
+    await until(async () => /frozen/.test((await wallet.site.json(['reconcile'], 5, BRIEFLY)).open[0].detail));
+    assert.equal(await wallet.nonce(), 0);
+  });
+
+  test('left behind by a dead process is sent by the payment that waits for it', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    await strand(wallet);
+    await wallet.pay(0, 'second', { amount: '7' });
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, AMOUNT + 7n]);
+  });
+
+  test('behind a nonce that nothing holds closes the gap, at its own cost', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    const { id } = await strand(wallet);
+    const [stranded] = wallet.node.sent();
+    wallet.node.hooks.eth_sendRawTransaction = (params, forward) => (params[0] === stranded ? dropping(params, forward) : forward());
+    await wallet.pay(5, 'second', { amount: '7' });
+    await wallet.site.json(['resolve', id, '--unpaid']);
+    await wallet.pay(0, 'second', { amount: '7' });
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, 7n]);
+    assert((await wallet.counted()) >= (await wallet.outflow()));
+    await wallet.checkHistory();
+  });
+
+  test('whose nonce is used elsewhere frees its budget only at depth, and a retry then pays', async (t) => {
+    const wallet = await Wallet.open(t, { config: `${PATIENT}confirmations = 3` });
+    await strand(wallet);
+    const other = await wallet.spendElsewhere();
+    await wallet.node.ask('anvil_mine', 1);
+    await until(async () => /is used/.test((await wallet.pay(5)).detail));
+    assert((await wallet.counted()) > AMOUNT);
+    await wallet.node.ask('anvil_mine', 5);
+    assert.match((await wallet.pay(4)).detail, new RegExp(`used elsewhere, by ${other}`));
+    assert.equal(await wallet.counted(), 0n);
+    await wallet.node.ask('evm_setIntervalMining', 1);
+    await wallet.pay();
+    assert.equal(await wallet.received(), AMOUNT);
+    await wallet.checkHistory();
+  });
+
+  test('is not taken for overtaken when the node merely lacks its receipt', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    wallet.node.hooks.eth_getTransactionReceipt = () => ({ result: null });
+    await until(async () => /is used/.test((await wallet.pay(5)).detail));
+    wallet.node.hooks = {};
+    await wallet.pay();
+    assert.equal(await wallet.received(), AMOUNT);
+  });
+
+  test('that another tool has sped up stays counted', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    await strand(wallet);
+    await wallet.spendElsewhere({ to: wallet.site.payee, value: AMOUNT });
+    assert.match((await wallet.pay(5, undefined, undefined, {})).detail, /makes the same payment/);
+  });
+
+  test('waits by default for three blocks on a chain that has them, through a reorg', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    const { node } = wallet;
+    await node.ask('evm_setAutomine', false);
+    await until(async () => (await wallet.pay(5)) && node.sent().length);
+    await node.ask('anvil_mine', 2);
+    await until(async () => /waits for 3 confirmations/.test((await wallet.pay(5)).detail));
+    await node.ask('anvil_reorg', 2, []);
+    await node.ask('anvil_mine', 3);
+    assert.equal(await wallet.received(), 0n);
+    await until(async () => /not mined yet/.test((await wallet.pay(5)).detail));
+    await node.ask('anvil_mine', 3);
+    await wallet.pay();
+    assert.deepEqual([node.sent().length, await wallet.received()], [1, AMOUNT]);
+  });
+
+  test('does not settle on a receipt from a block that was replaced', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    wallet.node.hooks.eth_getTransactionReceipt = async (_, forward) => ({ result: { ...(await forward()).result, blockHash: keccak256('0x') } });
+    await until(async () => /waits for/.test((await wallet.pay(5)).detail));
+  });
+
+  test('that a deep reorg undoes after it settled is put back by the next payment', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    await wallet.pay();
+    await wallet.node.ask('anvil_reorg', 1, []);
+    assert.equal(await wallet.received(), 0n);
+    await wallet.pay(0, 'second', { amount: '7' });
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, AMOUNT + 7n]);
+  });
+});
