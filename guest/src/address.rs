@@ -42,13 +42,14 @@ pub fn parse(text: &str) -> Result<Spelled<'_>, String> {
 
 /// Reads an address without looking at its checksum.
 pub fn parse_any_case(text: &str) -> Result<Address, String> {
-    decode(text)
-        .or_else(|| decode(text.trim()))
+    decode(text.trim().as_bytes())
         .ok_or_else(|| format!("{} is not an address; write `0x` and 40 hex digits", quote(text)))
 }
 
-fn decode(text: &str) -> Option<Address> {
-    let [b'0', b'x' | b'X', digits @ ..] = text.as_bytes() else {
+/// Reads `0x` and 40 hex digits, with nothing around them.
+#[inline(always)]
+pub fn decode(text: &[u8]) -> Option<Address> {
+    let [b'0', b'x' | b'X', digits @ ..] = text else {
         return None;
     };
     let (&[a, b, c, d, e], []) = digits.as_chunks() else {

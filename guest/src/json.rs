@@ -16,6 +16,17 @@ pub struct Json<'a>(&'a str);
 pub type Member<'a> = (String, Json<'a>);
 
 impl<'a> Json<'a> {
+    /// For text that the caller has found to be valid.
+    pub fn checked(text: &'a str) -> Self {
+        Self(text)
+    }
+
+    /// The value with which `text` starts, and what follows it.
+    pub fn first(text: &'a str) -> Option<(Self, &'a str)> {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        Some((values.next()?.ok()?, text.get(values.byte_offset()..)?))
+    }
+
     pub fn text(self) -> &'a str {
         self.0
     }
@@ -52,11 +63,6 @@ impl<'a> Json<'a> {
 
     pub fn array(self) -> Option<Vec<Self>> {
         parse_array(self.0).ok()
-    }
-
-    /// An array of strings without escapes, in fewer passes than [`Self::array`] takes.
-    pub fn plain_strings(self) -> Option<Vec<&'a str>> {
-        serde_json::from_str(self.0).ok()
     }
 
     pub fn object(self) -> Option<Vec<Member<'a>>> {

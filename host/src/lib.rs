@@ -59,7 +59,9 @@ pub use json::Digest;
 pub use keys::{PrivateKey, PublicKey, Signature};
 pub use ledger::chain::{Entry, Flaw, Tool, Verification, verify_file};
 pub use ledger::*;
-pub use module::{Budget, Description, Identity, MODULE_FAULT, Policy, Prepared, Reading, Refusal, Sandbox, Terms};
+pub use module::{
+    Budget, Description, Identity, LoadedPolicies, MODULE_FAULT, Policy, Prepared, Reading, Refusal, Sandbox, Terms,
+};
 pub use payment::*;
 pub use record::{Keeper, Record};
 pub use remote::{Remote, Unanswered};

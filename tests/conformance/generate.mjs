@@ -9,12 +9,13 @@ import { fileURLToPath } from 'node:url';
 import { evaluateLine, keyLine } from './requests.mjs';
 
 const EXIT_USAGE = 2;
-/** Every reason of the standard module but the two that need a ledger's facts. */
+/** Every reason of the standard module but those that need a ledger's facts. */
 const REASONS = [
   'invalid-recipient', 'invalid-amount', 'invalid-chain', 'invalid-spender', 'invalid-token', 'invalid-action',
   'invalid-calldata', 'delegatecall', 'batch-too-large', 'asset-not-configured', 'action-not-allowed',
   'chain-not-allowed', 'token-not-on-chain', 'recipient-denylisted', 'recipient-not-allowlisted', 'lookalike-recipient',
   'unlimited-allowance', 'per-tx-cap-exceeded', 'daily-cap-exceeded', 'approval-required-over-threshold', 'unreadable-call',
+  'history-unknown',
 ];
 
 /** @param {string} path */
@@ -69,6 +70,7 @@ keeperguard.forEach(({ name, idempotencyKey }, line) => assert.equal(keys[line].
 const seen = new Set(decisions.flatMap(({ decision, reasons }) => [decision, ...reasons]));
 const wanted = ['allow', 'needs_approval', 'block', 'invalid-input', 'invalid-policy', ...REASONS];
 assert.deepEqual(wanted.filter((name) => !seen.has(name)), [], 'no case has these verdicts or reasons');
+assert(!seen.has('new-payee') && !seen.has('agent-cap-exceeded'), 'a case was judged on a history that it did not give');
 assert(!seen.has('module-fault'), 'the standard module faulted on a case');
 
 /** @param {any[]} answers @param {(answer: any) => string} kind */

@@ -14,6 +14,8 @@ export const SWAP = 'swapExactTokensForTokens(uint256,uint256,address[],address,
 const usdc = { symbol: 'USDC', decimals: 6, maxPerTx: '250 USDC', maxPerDay: '1000 USDC', requireApprovalOver: '100 USDC' };
 const weth = { symbol: 'WETH', decimals: 18, maxPerTx: '0.1', maxPerDay: '0.3', requireApprovalOver: 'never' };
 
+const APPROVERS = ['MCowBQYDK2VwAyEAc20K/87CPHVcjYasTqVyNhMF9wNcxYE8j/FBfLRu7QA=', 'MCowBQYDK2VwAyEAT97qK3Q5M1RqwnSODfOsMzmxZmph7amzZd4kACKGEa8='];
+
 export const POLICIES = [
   {},
   { tokens: { [USDC]: usdc, [WETH]: weth }, recipientDenylist: [DENIED] },
@@ -42,6 +44,18 @@ export const POLICIES = [
       [ROUTER]: { name: 'router', functions: [{ signature: SWAP, class: 'trade', asset: '2.0', amount: '0', counterparty: '3' }] },
     },
   },
+  {
+    approvers: APPROVERS,
+    quorums: [{ from: '0.02eth', approvals: 2 }],
+    labels: { [PAYEES[0]]: 'Café' },
+    tokens: { [USDC]: { ...usdc, budgets: [{ each: 'agent', max: '200 USDC', per: 'week' }] }, [WETH]: weth },
+  },
+  {
+    holdNewPayees: true,
+    budgets: [{ each: 'payee', max: '0.1eth', per: '30 days' }],
+    paymentLimits: [{ agent: 'pico', max: 5, per: 'hour' }],
+    tokens: { [USDC]: usdc },
+  },
 ];
 
 export const BAD_POLICIES = [
@@ -50,5 +64,7 @@ export const BAD_POLICIES = [
   { allowUnlimitedAllowance: 'false' },
   { tokens: { [USDC]: { symbol: 'USDC' } } },
   { rules: { absent: {} } },
+  { budgets: [{ max: '1eth', per: 'month' }] },
+  { approvers: [APPROVERS[0], ` ${APPROVERS[0]}`], quorum: 2 },
   [],
 ];

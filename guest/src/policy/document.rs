@@ -6,14 +6,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::top_level::MAX_CHECKSUMMED_ENTRIES;
 use crate::contract::{Address, Problem};
 use crate::json::{Json, Member};
 use crate::wording::{quote, suggestion};
 use crate::{address, chain};
-
-/// Hashing every address of a longer list would slow each start of the gate,
-/// and nobody types such a list by hand.
-const MAX_CHECKSUMMED_ENTRIES: usize = 1_000;
 
 const MAX_NAME_CHARS: usize = 128;
 
@@ -109,9 +106,6 @@ impl<'a, 'f> Section<'a, 'f> {
     }
 
     pub fn addresses(&mut self, key: &str) -> Vec<Address> {
-        if let Some(addresses) = self.get(key).and_then(long_faultless_addresses) {
-            return addresses;
-        }
         let items = self.optional(key, array).unwrap_or_default();
         if items.len() <= MAX_CHECKSUMMED_ENTRIES {
             for (index, item) in items.iter().enumerate() {
@@ -230,16 +224,6 @@ impl<'a, 'f> Section<'a, 'f> {
             path => [path, key].join("."),
         }
     }
-}
-
-/// The quick way through a list in which there is nothing to note.
-fn long_faultless_addresses(value: Json) -> Option<Vec<Address>> {
-    let texts = value.plain_strings().filter(|texts| texts.len() > MAX_CHECKSUMMED_ENTRIES)?;
-    let mut addresses = Vec::with_capacity(texts.len());
-    for text in texts {
-        addresses.push(address::parse_any_case(text).ok()?);
-    }
-    Some(addresses)
 }
 
 fn checksum_fault(text: &str) -> Option<String> {

@@ -6,6 +6,7 @@ mod assets;
 mod budgets;
 mod contracts;
 mod document;
+mod top_level;
 
 use std::collections::BTreeMap;
 
@@ -16,9 +17,10 @@ pub use self::assets::{Assets, Caps, Window};
 pub use self::budgets::{Budget, Limits};
 pub use self::contracts::Contract;
 use self::document::{Findings, Section};
+use self::top_level::TopLevel;
 use crate::class;
 use crate::contract::{Address, Class, Measure, Problem, Terms};
-use crate::json::{self, Json};
+use crate::json::Json;
 
 const KEYS: &[&str] = &[
     "$schema",
@@ -85,12 +87,13 @@ pub struct Policy {
 impl Policy {
     /// Reads a JSON policy document, or lists every problem in it.
     pub fn configure(document: &str) -> Result<Self, Vec<Problem>> {
-        let members = json::parse_object(document.trim_start_matches('\u{feff}')).map_err(|error| {
-            let message = format!("the policy is not a JSON object: {error}");
-            vec![Problem { path: String::new(), message }]
-        })?;
+        let TopLevel { members, long_lists } =
+            TopLevel::parse(document.trim_start_matches('\u{feff}')).map_err(|error| {
+                let message = format!("the policy is not a JSON object: {error}");
+                vec![Problem { path: String::new(), message }]
+            })?;
         let mut findings = Findings::default();
-        let mut policy = Self::read(&mut Section::new(String::new(), members, KEYS, &mut findings));
+        let mut policy = Self::read(&mut Section::new(String::new(), members, KEYS, &mut findings), long_lists);
         if !findings.problems.is_empty() {
             return Err(findings.problems);
         }
@@ -103,7 +106,7 @@ impl Policy {
         self.terms.clone()
     }
 
-    fn read(section: &mut Section) -> Self {
+    fn read(section: &mut Section, mut long_lists: BTreeMap<String, Vec<Address>>) -> Self {
         section.optional("$schema", document::string);
         let chain_ids = section.list("chainAllowlist", document::chain_id).unwrap_or(DEFAULT_CHAIN_IDS.into());
         let terms = read_terms(section);
@@ -123,10 +126,13 @@ impl Policy {
         let contracts = contracts::read(section, &chain_ids);
         let listed: Vec<_> = assets.tokens.keys().chain(contracts.keys()).copied().collect();
         let parse_class = |value| class::parse(&document::string(value)?);
+        let mut set = |section: &mut Section, key| {
+            AddressSet::new(&long_lists.remove(key).unwrap_or_else(|| section.addresses(key)))
+        };
         Self {
             version: section.optional("version", label),
-            allowlist: AddressSet::new(&section.addresses("recipientAllowlist")),
-            denylist: AddressSet::new(&section.addresses("recipientDenylist")),
+            allowlist: set(section, "recipientAllowlist"),
+            denylist: set(section, "recipientDenylist"),
             listed_contracts: AddressSet::new(&listed),
             classes: section.list("allowedActions", parse_class).unwrap_or(class::ALL.into()),
             allow_unlimited_allowance: section.optional("allowUnlimitedAllowance", document::boolean).unwrap_or(false),

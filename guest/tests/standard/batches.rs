@@ -35,7 +35,7 @@ sol! {
 /// A target, wei and calldata.
 type Part = (Address, U256, Bytes);
 
-fn part(target: Address, value: u64, calldata: Vec<u8>) -> Part {
+pub fn part(target: Address, value: u64, calldata: Vec<u8>) -> Part {
     (target, U256::from(value), calldata.into())
 }
 
@@ -48,7 +48,11 @@ fn multicall(calls: Vec<Vec<u8>>) -> Vec<u8> {
     multicallCall::new((calls.into_iter().map(Bytes::from).collect(),)).abi_encode()
 }
 
-fn aggregate3_value(parts: &[Part]) -> Vec<u8> {
+pub fn through_multicall3(calldata: Vec<u8>) -> Request {
+    call(MULTICALL3, 0, &calldata)
+}
+
+pub fn aggregate3_value(parts: &[Part]) -> Vec<u8> {
     aggregate3ValueCall::new((parts.iter().map(|(to, value, data)| (*to, false, *value, data.clone())).collect(),))
         .abi_encode()
 }

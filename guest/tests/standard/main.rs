@@ -5,9 +5,11 @@
 mod amounts;
 mod batches;
 mod calls;
+mod fleet_budgets;
 mod keys;
 mod named_calls;
 mod policies;
+mod quorums;
 mod requests;
 mod rules;
 mod scenario;

@@ -17,7 +17,7 @@ fn problems(document: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_one_problem(document: &str, words: &str) {
+pub fn assert_one_problem(document: &str, words: &str) {
     let problems = problems(document);
     assert!(matches!(&problems[..], [only] if only.contains(words)), "{document}: {problems:#?}");
 }
@@ -180,4 +180,22 @@ fn chains_symbols_and_token_addresses_have_bounds() {
     ] {
         assert_one_problem(&document.to_string(), words);
     }
+}
+
+#[test]
+fn a_long_list_means_the_same_however_it_is_laid_out_and_is_still_json() {
+    let mut list = vec![format!("{ALICE:#x}"); 1_000];
+    list.push(BOB.to_string());
+    let document = json!({"approvalTtlSeconds": 60, "recipientDenylist": list, "version": 2});
+    let (compact, to_bob) = (document.to_string(), request(json!({"to": BOB.to_string()})));
+    let escaped = compact.replace("0x9e", "\\u0030x9e");
+    for text in [&compact, &format!(" {document:#}\n").replace('\n', "\r\n\t"), &escaped] {
+        decide(&Policy::configure(text).unwrap(), &to_bob).assert_blocked(&["recipient-denylisted"]);
+    }
+    for (mark, broken) in
+        [("\"]", "\",]"), ("\",\"0x9e", "\"\"0x9e"), ("],", "]"), ("2}", "2,}"), ("2}", "2}}"), ("2}", "2")]
+    {
+        assert_one_problem(&compact.replace(mark, broken), "not a JSON object");
+    }
+    assert_one_problem(&compact.replacen('{', r#"{"recipientDenylist":[],"#, 1), "given twice");
 }

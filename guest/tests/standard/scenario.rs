@@ -78,7 +78,10 @@ pub fn decide(policy: &Policy, request: &Request) -> Decision {
 
 pub fn decide_on(policy: &Policy, request: &Request, answer: impl Fn(&Question) -> Answer) -> Decision {
     Decision(match policy.prepare(request).outcome {
-        Ok(reading) => policy.evaluate(&reading.action, &facts(&reading, answer)).checks,
+        Ok(reading) => {
+            let agent = request.purpose.as_ref().map(|purpose| purpose.agent.clone()).unwrap_or_default();
+            policy.evaluate(&reading.action, &Facts { agent, ..facts(&reading, answer) }).checks
+        }
         Err(refusal) => refusal.checks,
     })
 }

@@ -4,6 +4,7 @@
 //! the host knows only bundles.
 
 mod archive;
+mod layout;
 mod trust;
 
 use std::borrow::Cow;
@@ -170,7 +171,7 @@ impl Bundle {
     ) -> Self {
         let modules: Vec<_> = contents.modules().map(|(path, module)| (path, module.digest)).collect();
         let Manifest { name, version, expires_at, gate, .. } = &manifest;
-        let policy = Digest::of(without_layout(&contents.policy));
+        let policy = layout::digest_without(&contents.policy);
         let id = Digest::of(json!([name, version, expires_at, gate, modules, policy]).to_string());
         let id = alloy_primitives::hex::encode(id.first_half());
         let policy_version = if *version == 0 { format!("v{id}") } else { format!("{name}@{version}+{id}") };
@@ -256,16 +257,4 @@ impl Bundle {
             None => Ok(()),
         }
     }
-}
-
-/// JSON without the white space between its tokens.
-fn without_layout(document: &str) -> Vec<u8> {
-    let mut bytes = json::without_bom(document).as_bytes().to_vec();
-    let (mut in_string, mut escaped) = (false, false);
-    bytes.retain(|byte| {
-        in_string ^= *byte == b'"' && !escaped;
-        escaped = *byte == b'\\' && !escaped;
-        in_string || !byte.is_ascii_whitespace()
-    });
-    bytes
 }

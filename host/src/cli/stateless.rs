@@ -2,7 +2,6 @@
 //!
 //! A line that cannot be read gets an answer too, so that the two stay in step.
 
-use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use spendgate::report::Decided;
-use spendgate::{Bundle, Case, Error, POLICY_BYTES, Policy, Request, Result, Sandbox};
+use spendgate::{Bundle, Case, Error, LoadedPolicies, POLICY_BYTES, Policy, Request, Result, Sandbox};
 
 use super::output::{self, Exit, Output};
 use super::sandbox;
@@ -30,7 +29,7 @@ struct Worker {
     /// The policy for every line, if there is one.
     given: Option<Arc<Bundle>>,
     /// By the text that a line brought, or `{}`.
-    loaded: HashMap<String, Policy>,
+    loaded: LoadedPolicies,
     replies: Vec<u8>,
     /// Each with its line's place in the share.
     errors: Vec<(usize, Error)>,
@@ -38,7 +37,13 @@ struct Worker {
 
 impl Worker {
     fn new(sandbox: &Sandbox, given: Option<Arc<Bundle>>) -> Self {
-        Self { sandbox: sandbox.clone(), given, loaded: HashMap::new(), replies: Vec::new(), errors: Vec::new() }
+        Self {
+            sandbox: sandbox.clone(),
+            given,
+            loaded: LoadedPolicies::new(sandbox.clone(), LOADED_POLICIES),
+            replies: Vec::new(),
+            errors: Vec::new(),
+        }
     }
 
     fn policy(&mut self, own: Option<&str>) -> Result<&mut Policy> {
@@ -46,14 +51,8 @@ impl Worker {
             return Err(Error::Usage("with --policy, a line has no `policy` of its own".to_owned()));
         }
         let text = own.unwrap_or("{}");
-        if !self.loaded.contains_key(text) {
-            if self.loaded.len() >= LOADED_POLICIES {
-                self.loaded.clear();
-            }
-            let bundle = self.given.clone().unwrap_or_else(|| Bundle::plain(text).into());
-            self.loaded.insert(text.to_owned(), Policy::load(&self.sandbox, bundle)?);
-        }
-        self.loaded.get_mut(text).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))
+        let bundle = || Ok(Some(self.given.clone().unwrap_or_else(|| Bundle::plain(text).into())));
+        self.loaded.get(text, bundle)?.ok_or_else(|| Error::Fault("a policy did not load".to_owned()))
     }
 
     fn answer(&mut self, lines: &[&[u8]], answer: Answer, refusal: fn(&Error) -> Value) {

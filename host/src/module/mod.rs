@@ -2,6 +2,7 @@
 
 mod crosscheck;
 mod instances;
+mod loaded;
 mod sandbox;
 mod terms;
 mod wasi;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use instances::{Evaluator, Problems, Rule};
+pub use loaded::LoadedPolicies;
 pub use sandbox::Sandbox;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -125,11 +127,6 @@ const EVALUATOR: &str = "(evaluator)";
 impl Policy {
     /// Compiles and configures the bundle's modules, or lists every problem in its policy.
     pub fn load(sandbox: &Sandbox, bundle: impl Into<Arc<Bundle>>) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Sections<'a> {
-            #[serde(borrow)]
-            rules: Option<Members<'a>>,
-        }
         let bundle = bundle.into();
         let contents = bundle.contents();
         let compiled = sandbox.compile(&contents.evaluator).map_err(unusable(EVALUATOR))?;
@@ -137,14 +134,7 @@ impl Policy {
         let terms = evaluator.call(|store, guest, policy| guest.call_terms(store, policy));
         let terms = Terms::read(&terms.map_err(unusable(EVALUATOR))?)?;
 
-        let sections = serde_json::from_str::<Sections>(json::without_bom(&contents.policy));
-        let sections = sections.map_err(|error| Error::Policy(vec![format!("rules: {error}")]))?;
-        let mut settings = BTreeMap::new();
-        for (name, given) in sections.rules.unwrap_or_default().0 {
-            if settings.insert(name.clone(), given).is_some() {
-                return Err(Error::Policy(vec![format!("rules.{name}: it is given twice; keep one")]));
-            }
-        }
+        let mut settings = rule_settings(&contents.policy)?;
         let mut rules = Vec::new();
         for (name, module) in &contents.rules {
             let settings = settings.remove(name).map_or("{}", RawValue::get).to_owned();
@@ -311,6 +301,28 @@ impl Policy {
             expires_at: None,
         }
     }
+}
+
+/// What the policy document has under `rules`, by name.
+fn rule_settings(document: &str) -> Result<BTreeMap<String, &RawValue>> {
+    #[derive(Deserialize)]
+    struct Sections<'a> {
+        #[serde(borrow)]
+        rules: Option<Members<'a>>,
+    }
+    let mut settings = BTreeMap::new();
+    // Searching a large document is much quicker than parsing it. Only an escape could hide the key.
+    if !document.contains("\"rules\"") && !document.contains('\\') {
+        return Ok(settings);
+    }
+    let sections = serde_json::from_str::<Sections>(json::without_bom(document));
+    let sections = sections.map_err(|error| Error::Policy(vec![format!("rules: {error}")]))?;
+    for (name, given) in sections.rules.unwrap_or_default().0 {
+        if settings.insert(name.clone(), given).is_some() {
+            return Err(Error::Policy(vec![format!("rules.{name}: it is given twice; keep one")]));
+        }
+    }
+    Ok(settings)
 }
 
 fn bounded(checks: Vec<Check>) -> Result<Vec<Check>, Fault> {
