@@ -13,6 +13,7 @@ mod pay;
 mod policies;
 mod reconcile;
 mod records;
+mod repeats;
 mod status;
 mod swap;
 mod turns;

@@ -9,6 +9,13 @@ use crate::json::Digest;
 use crate::payment::{Counted, Payment, State};
 
 impl Transaction<'_> {
+    /// The held payments with this fingerprint.
+    pub(crate) fn held_twins(&self, fingerprint: Digest) -> Result<Vec<Payment>> {
+        let held =
+            self.rows(Find::Twins(fingerprint.first_half(), NEVER), usize::MAX, |row| row.state == State::Held.name());
+        held?.iter().map(|row| self.load(row)).collect()
+    }
+
     /// A twin of unknown outcome, and one in the same epoch or, with no epoch, in any.
     /// `own` is the payment being judged, if it is in the ledger already.
     pub(crate) fn twins(

@@ -1,17 +1,46 @@
 //! A tool call's arguments, as a request. Anything unexpected is refused, never ignored.
 
+use std::collections::HashSet;
+
 use rmcp::model::{JsonObject, Tool};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
+use crate::json::Members;
 use crate::request::{AmountStyle, Payload, Purpose, Request};
 use crate::text::clipped;
+
+/// Stands in for the arguments of a call that repeats a key, and has that key as its value.
+const REPEATED: &str = "(repeated)";
+
+/// A key that is given twice in a message, its `params` or their `arguments`.
+fn repeated(object: &str, path: &[&str]) -> Option<String> {
+    let (members, mut seen) = (serde_json::from_str::<Members>(object).ok()?.0, HashSet::new());
+    let twice = members.iter().find(|(name, _)| !seen.insert(name)).map(|(name, _)| name.clone());
+    twice.or_else(|| {
+        let (next, rest) = path.split_first()?;
+        repeated(members.iter().find(|(name, _)| name == next)?.1.get(), rest)
+    })
+}
+
+/// rmcp keeps the last of two equal keys. So a call that has such a pair is replaced, before rmcp
+/// reads it, by one that [`Arguments::new`] refuses. None if the message can stay as it is.
+pub(crate) fn marking_repeats(message: &[u8]) -> Option<Vec<u8>> {
+    let text = crate::json::without_bom(str::from_utf8(message).ok()?);
+    let name = repeated(text, &["params", "arguments"])?;
+    let mut message: Value = serde_json::from_str(text).ok()?;
+    *message.pointer_mut("/params/arguments")? = json!({ REPEATED: name });
+    Some(format!("{message}\n").into())
+}
 
 pub(super) struct Arguments(JsonObject);
 
 impl Arguments {
     /// Checks the names against the tool's own schema.
     pub(super) fn new(tool: &Tool, given: JsonObject) -> Result<Self> {
+        if let Some(name) = given.get(REPEATED).and_then(Value::as_str) {
+            return Err(Error::Usage(format!("`{}` is given twice; keep one", clipped(name, 100))));
+        }
         let known = tool.input_schema.get("properties").and_then(Value::as_object);
         let known: Vec<_> = known.into_iter().flat_map(JsonObject::keys).map(String::as_str).collect();
         if let Some(unknown) = given.keys().find(|name| !known.contains(&name.as_str())) {
@@ -33,6 +62,7 @@ impl Arguments {
                 Ok(Some(number.to_string()))
             }
             Some(list @ Value::Array(_)) if name == "functionArgs" => Ok(Some(list.to_string())),
+            Some(object @ Value::Object(_)) if name == "challenge" => Ok(Some(object.to_string())),
             Some(Value::Number(number)) => Err(Error::Usage(format!(
                 "`{name}` is the JSON number {number}, which may have been rounded; give it as a string"
             ))),
@@ -40,7 +70,7 @@ impl Arguments {
         }
     }
 
-    fn required(&self, name: &str) -> Result<String> {
+    pub(super) fn required(&self, name: &str) -> Result<String> {
         self.optional(name)?.ok_or_else(|| Error::Usage(format!("`{name}` is required")))
     }
 
@@ -50,7 +80,7 @@ impl Arguments {
         Ok(Request { chain_id, to, amount, amount_style: AmountStyle::WholeUnits, token, ..Request::default() })
     }
 
-    fn purpose(&self, agent: &str) -> Result<Purpose> {
+    pub(super) fn purpose(&self, agent: &str) -> Result<Purpose> {
         Ok(Purpose { agent: agent.to_owned(), reason: Some(self.required("reason")?), epoch: self.optional("epoch")? })
     }
 

@@ -1,4 +1,4 @@
-//! The gate as an MCP server, with keeperguard's four tools and no others.
+//! The gate as an MCP server, with keeperguard's four tools and, on the wallet rail, one for x402.
 //!
 //! No tool approves, changes a limit or shows a secret.
 
@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arguments::Arguments;
+pub(crate) use arguments::marking_repeats;
 pub use relay::Relay;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerConfig,
@@ -43,8 +44,11 @@ pub struct Server {
     default_chain: u64,
 }
 
-fn tools() -> serde_json::Result<Vec<Tool>> {
+fn tools(can_sign: bool) -> serde_json::Result<Vec<Tool>> {
     let mut tools: Vec<Tool> = serde_json::from_str(include_str!("tools.json"))?;
+    if can_sign {
+        tools.push(serde_json::from_str(include_str!("x402-tool.json"))?);
+    }
     let payment_result = Arc::new(serde_json::from_str(include_str!("payment-result.json"))?);
     for tool in &mut tools {
         tool.output_schema.get_or_insert_with(|| Arc::clone(&payment_result));
@@ -79,7 +83,7 @@ impl Server {
             (Some(id), _) | (None, &[id]) => id,
             (None, _) => DEFAULT_CHAIN,
         };
-        let tools = tools().map_err(|error| Error::Fault(error.to_string()))?.into();
+        let tools = tools(gate.wallet().is_some()).map_err(|error| Error::Fault(error.to_string()))?.into();
         Ok(Self { gate, tools, agent: agent.into(), is_shared: false, default_chain })
     }
 
@@ -135,6 +139,11 @@ impl Server {
             "keeperhub_execute_transfer" => self.pay(&arguments.transfer(agent, chain)?, context).await,
             "keeperhub_execute_contract_call" => self.pay(&arguments.contract_call(agent, chain)?, context).await,
             "keeperhub_check_policy" => results::check(&self.gate, agent, |anyone| arguments.probe(chain, anyone)),
+            "spendgate_pay_x402" => {
+                let (challenge, purpose) = (arguments.required("challenge")?, arguments.purpose(agent)?);
+                let paying = crate::x402::pay(&self.gate, &challenge, &purpose);
+                results::x402(&self.gate, &transport::with_progress(context, paying).await?)
+            }
             _ => audit::latest(&self.gate, self.is_shared.then_some(agent), arguments.limit()?),
         }
     }

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 use crate::decision::{Check, Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::event::Mode;
+use crate::facts::Scope;
 use crate::gate::{Gate, Outcome};
 use crate::grant::NO_APPROVER;
 use crate::module::{Description, MODULE_FAULT};
 use crate::payment::State;
 use crate::report::merged;
 use crate::request::Request;
+use crate::x402::Answer;
 
 /// A tool's payload, which is an error if it has the member `error`.
 pub(super) fn failure(error: &Error) -> Value {
@@ -123,7 +125,8 @@ fn blocked(gate: &Gate, decision: &Decision) -> Result<Value> {
     )
 }
 
-pub(super) fn payment(gate: &Gate, Outcome { payment, deduplicated }: &Outcome) -> Result<Value> {
+pub(super) fn payment(gate: &Gate, outcome: &Outcome) -> Result<Value> {
+    let Outcome { payment, deduplicated } = outcome;
     let (id, since, detail) = (payment.id, payment.since, &payment.detail);
     let is_dry_run = gate.location().mode == Mode::DryRun;
     let particular = match (payment.state, &payment.decision) {
@@ -166,8 +169,23 @@ pub(super) fn payment(gate: &Gate, Outcome { payment, deduplicated }: &Outcome) 
             json!({ "error": "outcome_unknown", "phase": "unknown", "detail": format!("the outcome is not yet known: {cause}"), "next": next })
         }
     };
-    let identity = json!({ "id": id, "decisionHash": payment.decision_hash, "idempotencyKey": payment.idempotency_key(), "summary": payment.consequences().join("; "), "deduplicated": deduplicated });
-    Ok(merged([identity, json!(payment.receipt), particular]))
+    Ok(merged([identity(outcome), json!(payment.receipt), particular]))
+}
+
+fn identity(Outcome { payment, deduplicated }: &Outcome) -> Value {
+    json!({ "id": payment.id, "decisionHash": payment.decision_hash, "idempotencyKey": payment.idempotency_key(), "summary": payment.consequences().join("; "), "deduplicated": deduplicated })
+}
+
+pub(super) fn x402(gate: &Gate, Answer { outcome, header }: &Answer) -> Result<Value> {
+    let Some(header) = header else { return payment(gate, outcome) };
+    let next = match outcome.payment.state {
+        State::Settled => "This header has already paid, and cannot pay again. Give a new `epoch` only to buy again.",
+        _ => {
+            "Repeat the HTTP request with this header. If that fails, send the same header again: it pays at most once."
+        }
+    };
+    let phase = if outcome.deduplicated { "replayed" } else { "signed" };
+    Ok(merged([identity(outcome), json!({ "phase": phase, "header": header, "next": next })]))
 }
 
 /// `probe` makes the request to check, given an address that the policy has nothing against.
@@ -181,8 +199,11 @@ pub(super) fn check(gate: &Gate, agent: &str, probe: impl FnOnce(String) -> Resu
     }
     let policy = policy(gate, &description);
     let token = decision.effects.first().and_then(|effect| effect.asset.token);
-    let relevant =
-        description.budgets.into_iter().filter(|budget| budget.asset.token.is_none() || budget.asset.token == token);
+    let payee = decision.effects.first().filter(|_| is_addressed).map(|effect| effect.counterparty);
+    let relevant = description.budgets_for(agent).into_iter().filter(|budget| {
+        (budget.asset.token.is_none() || budget.asset.token == token)
+            && !matches!(budget.question.scope, Scope::Counterparty(other) if Some(other) != payee)
+    });
     let budgets = relevant.map(|budget| gate.budget_use_for(agent, budget)).collect::<Result<Vec<_>>>()?;
     let mut problems = problems(&decision, &policy);
     if !is_addressed && policy.get("allowedDestinations").is_some() {

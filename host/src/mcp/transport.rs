@@ -11,6 +11,7 @@ use rmcp::service::RequestContext;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, duplex};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
@@ -18,6 +19,7 @@ use crate::error::{Error, Result};
 
 /// The most that one request may hold, over stdio or HTTP.
 pub(crate) const MESSAGE_BYTES: usize = 1 << 20;
+const PIPE_BYTES: usize = 64 * 1024;
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const INSTRUCTIONS: &str = "Pays onchain within a policy that you cannot change. Repeating a call with the same arguments is always safe and \
 never pays twice; changing its reason or epoch asks for another payment. After any error, follow its `next` field.";
@@ -57,7 +59,9 @@ pub(crate) fn told_to_stop() -> Result<impl Future<Output = ()>> {
 /// Serves until the client leaves or the process is told to stop.
 pub(super) async fn over_stdio(handler: impl ServerHandler) -> Result<()> {
     let (stop, (stdin, stdout)) = (told_to_stop()?, rmcp::transport::io::stdio_pipes());
-    let transport = AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(MESSAGE_BYTES);
+    let (screened, screen) = duplex(PIPE_BYTES);
+    tokio::spawn(pass_on(stdin, screen));
+    let transport = AsyncRwTransport::new_server(screened, stdout).with_max_line_length(MESSAGE_BYTES);
     let serving = async {
         if let Ok(service) = handler.serve(transport).await {
             drop(service.waiting().await);
@@ -68,6 +72,17 @@ pub(super) async fn over_stdio(handler: impl ServerHandler) -> Result<()> {
         () = serving => Ok(()),
         () = stop => Ok(()),
     }
+}
+
+/// Copies messages, with repeated keys marked. One that is too long goes in pieces, for rmcp to refuse.
+async fn pass_on(from: impl AsyncRead + Unpin, mut to: DuplexStream) -> std::io::Result<()> {
+    let (mut from, mut line) = (BufReader::new(from), Vec::new());
+    while (&mut from).take(2 * MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await? > 0 {
+        let marked = if line.len() < 2 * MESSAGE_BYTES { super::marking_repeats(&line) } else { None };
+        to.write_all(marked.as_ref().unwrap_or(&line)).await?;
+        line.clear();
+    }
+    Ok(())
 }
 
 /// Tells a client that asked for progress, each second, that `work` goes on.

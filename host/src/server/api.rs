@@ -26,6 +26,7 @@ pub(super) const PAY: &str = "/v1/pay";
 pub(super) const PAYMENT: &str = "/v1/payments/{id}";
 pub(super) const EXECUTE: &str = "/v1/payments/{id}/execute";
 pub(super) const STATUS: &str = "/v1/status";
+pub(super) const X402: &str = "/v1/x402";
 const LISTED: usize = 1000;
 
 pub(super) fn routes() -> Router<App> {
@@ -35,6 +36,7 @@ pub(super) fn routes() -> Router<App> {
         .route(PAYMENT, get(payment))
         .route(EXECUTE, post(execute))
         .route(STATUS, get(status))
+        .route(X402, post(x402))
 }
 
 /// A request for one payment. Unknown and repeated members are refused.
@@ -75,20 +77,41 @@ pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
     }
 }
 
+/// A request for the header that pays an x402 challenge.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "X402Request")]
+pub(super) struct Challenged {
+    /// The 402 response, its `PAYMENT-REQUIRED` header or its JSON body.
+    challenge: String,
+    /// What is bought. It is part of the idempotency key, so keep it the same on a retry.
+    reason: Option<String>,
+    /// Names this purchase. An `Idempotency-Key` header says the same.
+    epoch: Option<String>,
+}
+
+fn unreadable(cause: &str) -> Error {
+    Error::Usage(format!("the request cannot be read: {}", clipped(cause, 300)))
+}
+
+fn parsed<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
+    let text = crate::json::without_bom(str::from_utf8(body).map_err(|_| unreadable("it is not UTF-8"))?);
+    if !text.trim_start().starts_with('{') {
+        return Err(unreadable("it is not a JSON object"));
+    }
+    serde_json::from_str(text).map_err(|error| unreadable(&error.to_string()))
+}
+
+fn purpose(caller: &Caller, headers: &HeaderMap, reason: Option<&str>, epoch: Option<&str>) -> Result<Purpose> {
+    match (epoch, idempotency_key(headers)?) {
+        (Some(epoch), Some(key)) if epoch != key => Err(unreadable("its epoch and its Idempotency-Key differ")),
+        (epoch, key) => Ok(Purpose::new(&*caller.name, reason, epoch.or(key))),
+    }
+}
+
 async fn read(caller: &Caller, headers: &HeaderMap, body: Body) -> Result<Request, Failure> {
     let body = door::read(body).await?;
-    let unreadable = |cause: &str| Error::Usage(format!("the request cannot be read: {}", clipped(cause, 300)));
-    let text = crate::json::without_bom(str::from_utf8(&body).map_err(|_| unreadable("it is not UTF-8"))?);
-    if !text.trim_start().starts_with('{') {
-        return Err(unreadable("it is not a JSON object").into());
-    }
-    let asked: Asked = serde_json::from_str(text).map_err(|error| unreadable(&error.to_string()))?;
-    let epoch = match (asked.epoch.as_deref(), idempotency_key(headers)?) {
-        (Some(epoch), Some(key)) if epoch != key => {
-            return Err(unreadable("its epoch and its Idempotency-Key differ").into());
-        }
-        (epoch, key) => epoch.or(key),
-    };
+    let asked: Asked = parsed(&body)?;
     // A number goes to the module as it was written, so that nothing rounds it on the way.
     let quoted = |raw: &RawValue| serde_json::from_str::<String>(raw.get()).map_err(|_| raw.get().to_owned());
     let (amount, amount_style) = match asked.amount.map(quoted) {
@@ -104,7 +127,7 @@ async fn read(caller: &Caller, headers: &HeaderMap, body: Body) -> Result<Reques
         class: asked.action,
         spender: asked.spender,
         payload: asked.data.map(Payload::Calldata),
-        purpose: Some(Purpose::new(&*caller.name, asked.reason.as_deref(), epoch)),
+        purpose: Some(purpose(caller, headers, asked.reason.as_deref(), asked.epoch.as_deref())?),
         ..Request::default()
     })
 }
@@ -135,6 +158,18 @@ async fn pay(State(app): State<App>, caller: Caller, request: axum::extract::Req
     let paying = tokio::spawn(async move {
         let _turn = caller;
         Ok(paid(&app, &app.gate.pay(&request).await?))
+    });
+    paying.await.map_err(|error| Error::Fault(error.to_string()))?
+}
+
+async fn x402(State(app): State<App>, caller: Caller, request: axum::extract::Request) -> Result<Response, Failure> {
+    let (parts, body) = request.into_parts();
+    let Challenged { challenge, reason, epoch } = parsed(&door::read(body).await?)?;
+    let purpose = purpose(&caller, &parts.headers, reason.as_deref(), epoch.as_deref())?;
+    let paying = tokio::spawn(async move {
+        let _turn = caller;
+        let answer = crate::x402::pay(&app.gate, &challenge, &purpose).await?;
+        Ok((answer.upshot().status(), Json(answer.report())).into_response())
     });
     paying.await.map_err(|error| Error::Fault(error.to_string()))?
 }

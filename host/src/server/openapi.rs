@@ -22,7 +22,9 @@ pub(super) async fn serve() -> Json<Value> {
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let (mut read, mut written) = (settings.clone().into_generator(), settings.for_serialize().into_generator());
     let content = |schema: &Value| json!({ "application/json": { "schema": schema } });
-    let body = json!({ "requestBody": { "required": true, "content": content(read.subschema_for::<api::Asked>().as_value()) } });
+    let [body, challenge] = [read.subschema_for::<api::Asked>(), read.subschema_for::<api::Challenged>()]
+        .map(|schema| json!({ "requestBody": { "required": true, "content": content(schema.as_value()) } }));
+    let answered = Value::from(written.subschema_for::<crate::x402::Answered>());
     let id = json!({ "parameters": [{ "name": "id", "in": "path", "required": true, "schema": { "type": "string", "format": "uuid" } }] });
     let [outcome, status, failure] =
         [written.subschema_for::<Reported>(), written.subschema_for::<Overview>(), written.subschema_for::<Failure>()]
@@ -42,10 +44,12 @@ pub(super) async fn serve() -> Json<Value> {
     let paying = [(("200", "Paid."), &outcome), (UNKNOWN, &outcome), (BLOCKED, &either), unpaid, absent];
     let proposing =
         [(("200", "Allowed, held or already paid."), &outcome), (UNKNOWN, &outcome), (BLOCKED, &either), unpaid];
+    let signing = [(("200", "Signed, now or earlier."), &answered), (UNKNOWN, &answered), (BLOCKED, &either), unpaid];
     let paths = json!({
         api::PROPOSE: { "post": operation("propose", "Judge a payment, and reserve its amount if it is allowed", &body, &proposing) },
         api::PAY: { "post": operation("pay", "Propose and execute. Repeating it never pays twice", &body, &paying) },
         api::EXECUTE: { "post": operation("execute", "Execute a proposed payment, judging it again first", &id, &paying) },
+        api::X402: { "post": operation("x402", "On the wallet rail, get the header that pays an x402 challenge", &challenge, &signing) },
         api::PAYMENT: { "get": operation("payment", "One of this agent's payments", &id, &[(("200", "The payment as it stands."), &outcome), absent]) },
         api::STATUS: { "get": operation("status", "Budgets, and this agent's waiting and open payments", &Value::Null, &[(("200", "The status."), &status)]) },
     });

@@ -17,6 +17,7 @@ use crate::http::text;
 pub(super) async fn serve(State(app): State<App>, caller: Caller, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let body = door::read(body).await?;
+    let body = crate::mcp::marking_repeats(&body).map_or(body, Into::into);
     let message = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let searches = text(&message, "/params/name") == Some("keeperhub_audit_log");
     let search = if searches { Some(caller.search(&app).await?) } else { None };

@@ -1,1 +1,0 @@
-//! Answering an HTTP 402 challenge.
