@@ -31,6 +31,9 @@ pub fn staffed() -> Site {
 
 pub fn set_policy(site: &Site, policy: &Value) {
     std::fs::write(site.home.join("policy.json"), policy.to_string()).unwrap();
+    if site.database.is_some() {
+        site.run(&["policy", "set"]).exits(0);
+    }
 }
 
 /// Proposes a payment over the threshold and returns its id.

@@ -1,5 +1,8 @@
 //! A throwaway machine: a home, a working directory apart from it, and the binary to run there.
+//!
+//! With `TEST_POSTGRES_URL` set, each keeps its ledgers in a schema of its own on that server.
 
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,12 +11,37 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::Value;
-use spendgate::{Home, Settings, Time};
+use spendgate::{Flags, Home, Settings, Time, Uuid};
 
 pub struct Site {
     _root: tempfile::TempDir,
     pub home: PathBuf,
     pub work: PathBuf,
+    /// The URL of its ledgers, unless they are files.
+    pub database: Option<String>,
+}
+
+thread_local!(static ON_FILES: Cell<bool> = const { Cell::new(false) });
+
+/// Until it is dropped, this test's sites keep their ledgers in files.
+pub struct OnFiles;
+
+/// For a test of SQLite's files or a home's own. tests/postgres has the like for a database.
+pub fn on_files() -> OnFiles {
+    ON_FILES.set(true);
+    OnFiles
+}
+
+impl Drop for OnFiles {
+    fn drop(&mut self) {
+        ON_FILES.set(false);
+    }
+}
+
+/// The URL of an unused schema, if the suite is running on PostgreSQL.
+pub fn new_database() -> Option<String> {
+    let url = std::env::var("TEST_POSTGRES_URL").ok()?;
+    Some(format!("{url}{}schema=site_{}", if url.contains('?') { '&' } else { '?' }, Uuid::now_v7().simple()))
 }
 
 /// A finished run of the binary.
@@ -42,7 +70,7 @@ impl Site {
         // All sites share compiled modules, which take longer to make than most tests take to run.
         let cache = Home::open(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled")).unwrap();
         std::os::unix::fs::symlink(cache.dir(), Home::open(&home).unwrap().dir().join("cache")).unwrap();
-        Self { _root: root, home, work }
+        Self { _root: root, home, work, database: new_database().filter(|_| !ON_FILES.get()) }
     }
 
     /// A site whose home holds this policy, and so is pinned.
@@ -64,6 +92,7 @@ impl Site {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spendgate"));
         command.args(args).current_dir(&self.work).env_clear();
         command.env("SPENDGATE_HOME", &self.home).env("KEEPERHUB_API_URL", "http://127.0.0.1:9");
+        command.envs(self.database.iter().map(|url| ("SPENDGATE_LEDGER", url)));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -84,7 +113,12 @@ impl Site {
 
     /// The home's settings for the library, on this clock.
     pub fn settings(&self, dial: &Dial) -> Settings {
-        let (mut settings, dial) = (Settings::of_home(&self.home).unwrap(), dial.clone());
+        let variables = |url| [("SPENDGATE_HOME", self.home.to_str().unwrap()), ("SPENDGATE_LEDGER", url)];
+        let settings = match &self.database {
+            Some(url) => Settings::load(&variables(url).into_iter().collect(), &Flags::default()),
+            None => Settings::of_home(&self.home),
+        };
+        let (mut settings, dial) = (settings.unwrap(), dial.clone());
         settings.clock = Arc::new(move || dial.now());
         settings
     }

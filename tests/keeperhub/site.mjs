@@ -1,7 +1,9 @@
 // A throwaway machine: a home, a working directory apart from it, a stand-in and the binary to run against it.
+// With TEST_POSTGRES_URL set, each keeps its ledgers in a schema of its own on that server.
 
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -20,7 +22,7 @@ import { Agent } from './agent.mjs';
 /** @typedef {Record<string, string | undefined>} Variables an undefined one is unset */
 /** @typedef {Options & { policy?: object, env?: Variables }} Setup with no policy, the caps are keeperguard's variables */
 
-const { TEST_BINARY = '', LIBFAKETIME = '' } = process.env;
+const { TEST_BINARY = '', LIBFAKETIME = '', TEST_POSTGRES_URL } = process.env;
 assert(TEST_BINARY && LIBFAKETIME, 'start these tests with tests/keeperhub/run');
 
 export const CHAIN_ID = 84532;
@@ -32,6 +34,9 @@ export const POLICY = {
   requireApprovalOverWei: 'never',
   tokens: { [ADDRESSES.usdc]: { ...token, symbol: 'USDC' }, [ADDRESSES.falseToken]: { ...token, symbol: 'FALSE' } },
 };
+
+/** @param {string} url of a database, with at least one option */
+export const inNewSchema = (url) => `${url}&schema=site_${randomBytes(8).toString('hex')}`;
 
 /** @param {string} path in the repository */
 export const repo = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -90,7 +95,7 @@ export class Site {
     const caps = { KEEPERGUARD_MAX_PER_ACTION: '0.01', KEEPERGUARD_MAX_PER_DAY: '0.05', KEEPERGUARD_CHAIN_ID: String(standIn.chainId) };
     this.standIn = standIn;
     /** @type {Variables} */
-    this.env = { ...standIn.env, ...(!policy && caps), SPENDGATE_HOME: this.home, SPENDGATE_WAIT_SECONDS: '50', ...env };
+    this.env = { ...standIn.env, ...(!policy && caps), SPENDGATE_HOME: this.home, SPENDGATE_WAIT_SECONDS: '50', SPENDGATE_LEDGER: TEST_POSTGRES_URL && inNewSchema(TEST_POSTGRES_URL), ...env };
   }
 
   /** @type {(name: string, content: string) => void} Writes a private file in the home. */

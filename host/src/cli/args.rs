@@ -61,7 +61,7 @@ pub enum Command {
     Recover(Recover),
     /// Check the set-up without spending
     Doctor(Place),
-    /// Take over the history in a log of keeperguard or pi-crypto-gate
+    /// Take over a ledger's export, or the history in a log of keeperguard or pi-crypto-gate
     Import(Import),
     /// Serve the gate to an agent as MCP tools, over stdio
     Mcp(Place),
@@ -356,6 +356,11 @@ pub enum PolicyCommand {
     /// Explain a policy in whole units and run its examples, or list every problem in it
     Check {
         /// A policy document or bundle [default: the policy in force]
+        file: Option<PathBuf>,
+    },
+    /// Check a policy document and put it in force, on every replica
+    Set {
+        /// [default: the home's policy.json]
         file: Option<PathBuf>,
     },
 }

@@ -1,4 +1,4 @@
-//! `bundle` and `trust`.
+//! `bundle`, `trust` and `policy set`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -88,15 +88,9 @@ fn verify(path: &Path, trust: &[String], threshold: usize) -> Result<Arc<Bundle>
 
 pub fn trust(command: TrustCommand, out: &mut Output) -> Result<Exit> {
     let settings = settings(&Place::default())?;
-    let or_refuse = |trust: Option<Trust>| {
-        trust.ok_or_else(|| Error::Refused {
-            code: "no_trusted_key",
-            message: "this home trusts no key; run `spendgate init --trust KEY`".to_owned(),
-        })
-    };
     let change = |added: Vec<PublicKey>, revoked: Vec<PublicKey>, threshold: Option<usize>| {
         spendgate::set_trust(&settings, |before| {
-            let before = or_refuse(before)?;
+            let before = spendgate::trusted(before)?;
             if let Some(stranger) = revoked.iter().find(|key| !before.keys().contains(key)) {
                 return Err(Error::Usage(format!("{stranger} is not a trusted key")));
             }
@@ -105,7 +99,7 @@ pub fn trust(command: TrustCommand, out: &mut Output) -> Result<Exit> {
         })
     };
     let trust = match command {
-        TrustCommand::List => or_refuse(settings.home.trust()?),
+        TrustCommand::List => spendgate::trusted(settings.home.trust()?),
         TrustCommand::Add(args) => change(keys(&args.keys)?, Vec::new(), args.threshold),
         TrustCommand::Revoke(args) => change(Vec::new(), keys(&args.keys)?, args.threshold),
         TrustCommand::Threshold { threshold } => change(Vec::new(), Vec::new(), Some(threshold)),
@@ -119,6 +113,15 @@ pub fn trust(command: TrustCommand, out: &mut Output) -> Result<Exit> {
         )?;
         trust.keys().iter().try_for_each(|key| out.line(format_args!("   {key}")))?;
         stopped.iter().try_for_each(|cause| out.field("nothing is paid", cause))
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn set_policy(file: Option<std::path::PathBuf>, out: &mut Output) -> Result<Exit> {
+    let settings = settings(&Place::default())?;
+    let bundle = spendgate::set_policy(&settings, &file.unwrap_or_else(|| settings.home.policy_file()))?;
+    out.either(&json!({ "ok": true, "policyVersion": bundle.policy_version() }), |out| {
+        out.headline(GOOD, "in force", bundle.policy_version())
     })?;
     Ok(Exit::Done)
 }

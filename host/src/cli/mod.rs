@@ -56,6 +56,7 @@ fn run(command: Command, out: &mut Output) -> Result<Exit> {
         Command::Keygen(args) => setup::keygen(&args, out),
         Command::Doctor(place) => setup::doctor(&place, out),
         Command::Policy(PolicyCommand::Check { file }) => setup::check_policy(file, out),
+        Command::Policy(PolicyCommand::Set { file }) => bundles::set_policy(file, out),
         Command::Propose(args) => pay::propose(args, out),
         Command::Pay(args) => pay::pay(args, out),
         Command::Execute(args) => pay::execute(&args, out),

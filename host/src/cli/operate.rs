@@ -1,7 +1,9 @@
-//! `status`, `freeze`, `unfreeze`, `reconcile`, `resolve` and `recover`.
+//! `status`, `freeze`, `unfreeze`, `reconcile`, `resolve`, `recover`, and `import` of a ledger's export.
+
+use std::path::Path;
 
 use serde_json::json;
-use spendgate::{Error, Gate, Mode, Payment, Result, Variables, report};
+use spendgate::{Error, Gate, Mode, Payment, PublicKey, Result, Settings, Variables, report};
 
 use super::args::{Noted, Place, Recover, Resolve};
 use super::output::{self, BAD, Exit, GOOD, Output, WAIT};
@@ -25,7 +27,10 @@ pub fn freeze(args: &Noted, out: &mut Output) -> Result<Exit> {
     // First, since it works whatever is wrong with the settings or the ledgers.
     let home = Variables::of_process().home()?;
     home.freeze(&args.note)?;
+    let mut has_replicas = home.is_replica();
     let recorded = settings(&args.place).and_then(|settings| {
+        let home = &settings.home;
+        has_replicas = home.is_replica();
         let mut locations = home.ledgers();
         locations.extend(settings.candidates()?.into_iter().filter(|location| !home.ledgers().contains(location)));
         let results: Vec<_> = locations
@@ -35,6 +40,11 @@ pub fn freeze(args: &Noted, out: &mut Output) -> Result<Exit> {
         results.into_iter().collect::<Result<()>>()
     });
     if let Err(error) = &recorded {
+        if has_replicas {
+            return Err(Error::Fault(format!(
+                "this home is frozen, but its replicas may not be; freeze each: {error}"
+            )));
+        }
         output::note(format_args!("the home is frozen, but a ledger could not record it: {error}"));
     }
     out.either(&json!({ "frozen": true, "recorded": recorded.is_ok() }), |out| {
@@ -108,8 +118,27 @@ pub fn recover(args: &Recover, out: &mut Output) -> Result<Exit> {
         out.headline(WAIT, "recovered", location.path.display())?;
         out.field("damage", &recovery.damage)?;
         out.field("records", format_args!("{} intact, {} signed again, {} lost", recovery.intact, recovery.resigned, recovery.dropped))?;
-        recovery.set_aside.iter().try_for_each(|path| out.field("damaged file", path.display()))?;
+        recovery.set_aside.iter().try_for_each(|path| out.field(if location.is_shared() { "old records" } else { "damaged file" }, path.display()))?;
         out.field("next", "the gate is frozen. Payments in lost records are neither counted nor known to a retry: check the wallet, then run `spendgate unfreeze`")
+    })?;
+    Ok(Exit::Done)
+}
+
+pub fn move_ledger(settings: &Settings, export: &Path, key: Option<PublicKey>, out: &mut Output) -> Result<Exit> {
+    let spinner = output::waiting("importing");
+    let moved = spendgate::move_ledger(settings, export, key)?;
+    drop(spinner);
+    out.either(&report::merged([json!(moved), json!({ "frozen": moved.retired.is_none() })]), |out| {
+        out.headline(GOOD, "imported", format_args!("{} records", moved.records))?;
+        out.field("ledger", moved.ledger.display())?;
+        moved.head.iter().try_for_each(|head| out.field("head", head))?;
+        match &moved.retired {
+            Some(old) => out.field("no longer pays", old.display()),
+            None => out.field(
+                "next",
+                "the gate is frozen. Make sure that the old ledger can no longer pay, then run `spendgate unfreeze`",
+            ),
+        }
     })?;
     Ok(Exit::Done)
 }

@@ -110,6 +110,9 @@ fn row(record: &Record) -> String {
 pub fn import(args: &Import, out: &mut Output) -> Result<Exit> {
     let settings = settings(&args.place)?;
     let key = args.pubkey.as_deref().map(PublicKey::from_text_or_file).transpose()?;
+    if Tool::of_file(&args.file)? == Tool::Spendgate {
+        return super::operate::move_ledger(&settings, &args.file, key, out);
+    }
     let spinner = output::waiting("importing");
     // keeperguard moved real money, which a rehearsal should count as well.
     let modes = match (settings.rail, Tool::of_file(&args.file)?) {

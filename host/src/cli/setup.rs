@@ -55,6 +55,7 @@ pub fn init(args: &Init, out: &mut Output) -> Result<Exit> {
         out.field("gate", gate)?;
         match &trust {
             Some(trust) => out.field("policy", format_args!("from bundles signed by {} of {} keys; see `spendgate bundle`", trust.threshold(), trust.keys().len())),
+            None if home.is_replica() => out.field("policy", "shared by all replicas; change it with `spendgate policy set FILE`"),
             None => out.field("policy", format_args!("{}; edit it, then run `spendgate policy check`", home.policy_file().display())),
         }?;
         if settings.caps.is_some() {

@@ -95,7 +95,9 @@ impl Gate {
                 return Err(refuse(&flaw.detail));
             }
             if found.tool == Tool::Spendgate {
-                return Err(refuse("it is spendgate's own export, which `spendgate recover --from` reads"));
+                return Err(refuse(
+                    "it is spendgate's own export, which only `spendgate import` and `recover --from` read",
+                ));
             }
             first = first.or(entry.hash);
             match first.and_then(|first| known.get(&first)) {

@@ -8,6 +8,7 @@ mod group;
 mod import;
 mod judge;
 mod looping;
+mod moving;
 mod operate;
 mod pay;
 mod policies;
@@ -28,11 +29,12 @@ pub use approve::*;
 pub use import::Import;
 pub(crate) use judge::{CHANGED, EXPIRED, FROZEN};
 pub use looping::{LOOPING, REFUSAL_BYTES_PER_DAY};
+pub use moving::{Move, move_ledger};
 pub use policies::NO_POLICY;
 use policies::Policies;
 pub use records::*;
 pub use status::*;
-pub use swap::{check_bundle, install, set_trust};
+pub use swap::{check_bundle, install, set_policy, set_trust, trusted};
 use tempfile::TempDir;
 use uuid::Uuid;
 pub use views::*;
@@ -178,13 +180,16 @@ impl Gate {
         }
         let key = settings.gate_key()?;
         let is_new = home.first_ledger(location.mode)?.as_ref() != Some(&location);
-        let scratch = (matches!(usage, Use::View | Use::Examine) && home.is_unused(&location)).then(tempfile::tempdir);
+        let starts = matches!(usage, Use::Spend | Use::Operate);
+        let database = home.database_of(&location, starts)?;
+        let scratch = (!starts && home.is_unused(&location)).then(tempfile::tempdir);
         let scratch = scratch.transpose().map_err(Error::at(&std::env::temp_dir()))?;
         let (stored, dir) = match &scratch {
             Some(scratch) => (Location { path: scratch.path().join("empty.db"), ..location }, scratch.path()),
             None => (location.clone(), home.dir()),
         };
-        let ledger = Ledger::open(&stored, dir, key.clone(), settings.clock.clone(), is_new)?;
+        let database = database.filter(|_| scratch.is_none());
+        let ledger = Ledger::open(&stored, dir, database, key.clone(), settings.clock.clone(), is_new)?;
         let owners = ledger.owners.clone();
         let core = Mutex::new(Core { ledger, policies });
         let gate = Self(Arc::new(Shared {

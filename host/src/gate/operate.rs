@@ -41,12 +41,13 @@ impl Gate {
         })
     }
 
-    /// Stops every gate of this home from allowing or sending anything, and records it here.
+    /// Stops every gate of this home and its replicas from allowing or sending anything, and records it here.
     /// Payments that the rail has taken are still followed to their end.
     pub fn freeze(&self, detail: &str) -> Result<()> {
         let detail = words(detail)?;
         self.settings().home.freeze(&detail)?;
-        self.write(|transaction, _| transaction.note(None, Event::Frozen { detail }))
+        let recorded = self.write(|transaction, _| transaction.note(None, Event::Frozen { detail }));
+        self.settings().home.share_freeze().and(recorded)
     }
 
     /// Lifts the freeze on this ledger and on the home. Any other frozen ledger stays so.
@@ -87,12 +88,21 @@ impl Gate {
     /// Rebuilds a damaged ledger from the authentic records in `export` and then its own, records
     /// the operator's finding and leaves it frozen. What the lost records spent is not counted.
     pub fn recover(settings: &Settings, location: &Location, export: Option<&Path>, finding: &str) -> Result<Recovery> {
+        let database = settings.home.database_of(location, export.is_some() && settings.home.is_unused(location))?;
         if export.is_none() && settings.home.is_unused(location) {
             return Err(Error::refused(
                 "ledger_sound",
                 format!("{} has never been used; there is nothing to recover", location.path.display()),
             ));
         }
-        Ledger::recover(location, settings.home.dir(), &settings.gate_key()?, &settings.clock, export, &words(finding)?)
+        Ledger::recover(
+            location,
+            settings.home.dir(),
+            database,
+            &settings.gate_key()?,
+            &settings.clock,
+            export,
+            &words(finding)?,
+        )
     }
 }

@@ -8,7 +8,7 @@ use crate::home::Settings;
 use crate::keys::PublicKey;
 use crate::module::{Policy, Sandbox};
 
-type Stamp = [Option<[i64; 4]>; 3];
+type Stamp = [crate::home::Stamp; 4];
 
 /// Where the policy in force came from.
 #[derive(Clone, PartialEq, Eq)]
@@ -44,7 +44,7 @@ impl Policies {
     /// The policy as of now. With none configured, it is the one that made `earlier`, the decision
     /// in question, so that leaving out `--policy` drops no rule.
     pub(super) fn current(&mut self, earlier: Option<&str>) -> Result<&mut Loaded> {
-        let stamp = self.settings.home.policy_stamp();
+        let stamp = self.settings.home.policy_stamp()?;
         let serves = |loaded: &Loaded| match &loaded.source {
             Source::Configured => true,
             Source::Fallback(version) => version.as_deref() == earlier || earlier == Some(loaded.policy.version()),

@@ -7,7 +7,6 @@ use super::{Filter, Gate};
 use crate::bundle::{Bundle, Trust};
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::files;
 use crate::home::{Home, Settings};
 use crate::ledger::Transaction;
 use crate::module::{Policy, Prepared};
@@ -54,12 +53,37 @@ pub(super) fn gates(settings: &Settings) -> Result<Vec<Gate>> {
     locations.into_iter().map(|location| Gate::inspect(settings.clone(), location)).collect()
 }
 
+/// Whom a home trusts, or the refusal for one that trusts nobody.
+pub fn trusted(trust: Option<Trust>) -> Result<Trust> {
+    trust.ok_or_else(|| Error::refused("no_trusted_key", "this home trusts no key; run `spendgate init --trust KEY`"))
+}
+
+/// Makes a policy document the home's and its replicas', from each running gate's next request on.
+/// One that is not valid, or fails its own examples, changes nothing.
+pub fn set_policy(settings: &Settings, path: &Path) -> Result<Arc<Bundle>> {
+    let (home, bundle) = (&settings.home, Arc::new(Bundle::read_any(path)?));
+    let _alone = home.alone("bundle.lock")?;
+    if bundle.has_signatures() || bundle.manifest().version > 0 || home.trust()?.is_some() {
+        return Err(Error::Usage(
+            "`policy set` gives a policy document to a home that trusts no key; use `spendgate bundle install`"
+                .to_owned(),
+        ));
+    }
+    let mut policy = Policy::load(&home.sandbox()?, Arc::clone(&bundle))?;
+    policy.run_examples()?;
+    let is_live = home.ledgers().iter().any(|location| location.mode == crate::Mode::Live);
+    if is_live && !policy.terms().live_problems.is_empty() {
+        return Err(Error::Policy(policy.terms().live_problems.clone()));
+    }
+    home.replace_policy(&bundle.contents().policy).map(|()| bundle)
+}
+
 /// Changes whose bundles the home installs, given whom it trusts now, and records the change.
 ///
 /// From the first change on, `policy.json` is no longer read. If the installed bundle is left with
 /// too few trusted signers, nothing is paid until another is installed.
 pub fn set_trust(settings: &Settings, change: impl FnOnce(Option<Trust>) -> Result<Trust>) -> Result<Trust> {
-    let _alone = files::lock(&settings.home.file("bundle.lock"))?;
+    let _alone = settings.home.alone("bundle.lock")?;
     let trust = change(settings.home.trust()?)?;
     // A revocation takes effect even where a ledger is too damaged to record it.
     settings.home.set_trust(trust.clone())?;
@@ -71,7 +95,7 @@ pub fn set_trust(settings: &Settings, change: impl FnOnce(Option<Trust>) -> Resu
 /// Makes a bundle file the home's policy, from each running gate's next request on. A refusal
 /// leaves the last good bundle in force. Either way it is recorded in each of the home's ledgers.
 pub fn install(settings: &Settings, path: &Path) -> Result<Arc<Bundle>> {
-    let _alone = files::lock(&settings.home.file("bundle.lock"))?;
+    let _alone = settings.home.alone("bundle.lock")?;
     let gates = gates(settings)?;
     let checked = Bundle::read(path).and_then(|bundle| check(settings, &gates, bundle.into()));
     if let Ok(bundle) = &checked {
@@ -102,9 +126,7 @@ pub fn check_bundle(settings: &Settings, bundle: Arc<Bundle>) -> Result<()> {
 /// Nothing in a bundle is compiled or run until its signatures have passed.
 fn check(settings: &Settings, gates: &[Gate], bundle: Arc<Bundle>) -> Result<Arc<Bundle>> {
     let home = &settings.home;
-    let trust = home
-        .trust()?
-        .ok_or_else(|| Error::refused("no_trusted_key", "this home trusts no key; run `spendgate init --trust KEY`"))?;
+    let trust = trusted(home.trust()?)?;
     trust.check(&bundle)?;
     bundle.check_expiry((settings.clock)())?;
     let own_key = settings.gate_key()?.public();
@@ -144,7 +166,7 @@ fn check(settings: &Settings, gates: &[Gate], bundle: Arc<Bundle>) -> Result<Arc
 /// bundle that others once signed.
 fn check_version(home: &Home, bundle: &Bundle) -> Result<()> {
     let version = bundle.manifest().version;
-    match home.highest().map(|floor| (floor.manifest().version, floor)) {
+    match home.highest()?.map(|floor| (floor.manifest().version, floor)) {
         _ if version == 0 => Err(Error::refused("bundle_older", "a bundle's version is 1 or more")),
         Some((highest, _)) if version < highest => Err(Error::refused(
             "bundle_older",

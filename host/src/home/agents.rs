@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Home;
+use super::{Home, Stamp};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::json::{self, Digest};
 use crate::time::Time;
 
-const AGENTS: &str = "agents.json";
+pub(super) const AGENTS: &str = "agents.json";
 const FORMAT: u32 = 1;
 
 /// One token, and the name under which it asks.
@@ -37,14 +36,14 @@ struct Stored {
 /// A home's working tokens, read again whenever they change.
 #[derive(Default)]
 pub struct Roster {
-    stamp: Option<[i64; 4]>,
+    stamp: Stamp,
     names: HashMap<Digest, std::sync::Arc<str>>,
 }
 
 impl Roster {
     /// The name of the agent whose token this is, unless it has been revoked.
     pub fn name_of(&mut self, home: &Home, token: &str) -> Result<Option<std::sync::Arc<str>>> {
-        let stamp = files::stamp(&home.file(AGENTS));
+        let stamp = home.stamp(AGENTS)?;
         if stamp != self.stamp {
             let working = home.agents()?.into_iter().filter(|agent| agent.revoked_at.is_none());
             *self = Self { stamp, names: working.map(|agent| (agent.token_hash, agent.name.into())).collect() };
@@ -57,7 +56,7 @@ impl Home {
     /// Every agent, revoked ones included, in the order in which they were added.
     pub fn agents(&self) -> Result<Vec<Agent>> {
         let unusable = |cause: String| Error::Config(format!("{}: {cause}", self.file(AGENTS).display()));
-        let Some(text) = self.read(AGENTS)? else { return Ok(Vec::new()) };
+        let Some(text) = self.read_shared(AGENTS)? else { return Ok(Vec::new()) };
         match serde_json::from_str(&text).map_err(|error| unusable(error.to_string()))? {
             Stored { v: FORMAT, agents } => Ok(agents),
             Stored { v, .. } => Err(unusable(format!("it is in format {v}; upgrade spendgate"))),
@@ -66,10 +65,10 @@ impl Home {
 
     /// Changes the agents, alone among all who would.
     pub(crate) fn change_agents<T>(&self, change: impl FnOnce(&mut Vec<Agent>) -> Result<T>) -> Result<T> {
-        let _alone = files::lock(&self.file("agents.lock"))?;
+        let _alone = self.alone("agents.lock")?;
         let mut agents = self.agents()?;
         let result = change(&mut agents)?;
-        files::replace(&self.file(AGENTS), format!("{:#}\n", json::value(Stored { v: FORMAT, agents })))?;
+        self.replace(vec![(AGENTS.to_owned(), format!("{:#}\n", json::value(Stored { v: FORMAT, agents })).into())])?;
         Ok(result)
     }
 }

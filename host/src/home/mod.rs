@@ -4,24 +4,34 @@ mod agents;
 mod locations;
 mod policy;
 mod settings;
+mod sharing;
 mod variables;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use agents::{Agent, Roster};
 pub use settings::*;
+pub(crate) use sharing::Stamp;
 pub use variables::{DEFAULT_CHAIN, Variables};
 
 use crate::error::{Error, Result};
 use crate::files;
 use crate::keys::{PrivateKey, PublicKey};
+use crate::ledger::Database;
 use crate::module::Sandbox;
+
+const APPROVER: &str = "approver.pub";
+const FROZEN: &str = "frozen";
+const GATE_KEY: &str = "gate.key";
 
 /// A gate's home. Any process of the same OS user can read and change it.
 #[derive(Clone, Debug)]
 pub struct Home {
     dir: PathBuf,
+    /// The database that it has joined, or that its settings name.
+    database: Option<Arc<Database>>,
 }
 
 impl Home {
@@ -35,7 +45,12 @@ impl Home {
                 "another user owns or can write to the home {dir}; own it and run `chmod 700 {dir}`"
             )));
         }
-        Ok(Self { dir })
+        let shared = dir.join(sharing::SHARED);
+        let joined = Database::joined_in(&shared)?;
+        Ok(Self {
+            database: joined.map(|address| Database::new(address.into(), shared, dir.join(GATE_KEY)).into()),
+            dir,
+        })
     }
 
     /// The directory, with symlinks resolved.
@@ -67,13 +82,15 @@ impl Home {
 
     /// Where the key that signs the ledgers is kept, unless a setting names another.
     pub fn gate_key_file(&self) -> PathBuf {
-        self.file("gate.key")
+        self.file(GATE_KEY)
     }
 
     /// The gate's key, made on first use.
     pub(crate) fn gate_key(&self) -> Result<PrivateKey> {
         let path = self.gate_key_file();
         if !path.exists() {
+            // A database that is in use says which key it needs.
+            self.shared()?;
             // Another process may have made both the key and a ledger since the line above.
             if !self.ledgers().is_empty() && !path.exists() {
                 return Err(Error::Config(format!(
@@ -88,27 +105,25 @@ impl Home {
 
     /// The approver whose grants count when the policy names none.
     pub fn approver(&self) -> Result<Option<PublicKey>> {
-        let key = self.read("approver.pub")?.map(|text| text.parse());
-        key.transpose().map_err(|cause| Error::Config(format!("{} is {cause}", self.file("approver.pub").display())))
+        let key = self.read_shared(APPROVER)?.map(|text| text.parse());
+        key.transpose().map_err(|cause| Error::Config(format!("{} is {cause}", self.file(APPROVER).display())))
     }
 
     /// Registers the home's first approver. Returns false, changing nothing, if it has one.
     pub fn register_approver(&self, key: &PublicKey) -> Result<bool> {
-        files::create(&self.file("approver.pub"), format!("{key}\n"))
+        self.create(APPROVER, format!("{key}\n").as_bytes(), &[])
     }
 
     /// Stops every gate of this home, even one whose ledger is locked or does not exist yet.
-    /// [`Gate::freeze`](crate::Gate::freeze) also records it.
+    /// [`Gate::freeze`](crate::Gate::freeze) also records it, and stops the other replicas.
     pub fn freeze(&self, detail: &str) -> Result<()> {
-        files::replace(&self.file("frozen"), detail)
-    }
-
-    pub(crate) fn unfreeze(&self) -> Result<()> {
-        let path = self.file("frozen");
-        if path.exists() { fs::remove_file(&path).map_err(Error::at(&path)) } else { Ok(()) }
+        files::replace(&self.file(FROZEN), detail)
     }
 
     pub(crate) fn frozen(&self) -> Result<Option<String>> {
-        self.read("frozen")
+        match self.read(FROZEN)? {
+            None if self.database.is_some() => self.read_shared(FROZEN),
+            own => Ok(own),
+        }
     }
 }

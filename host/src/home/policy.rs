@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Home;
+use super::{Home, Stamp};
 use crate::bundle::{Bundle, Trust};
 use crate::error::{Error, Result};
 use crate::{files, json};
 
-const POLICY: &str = "policy.json";
-const ACTIVE: &str = "active.tar";
-const TRUST: &str = "trust.json";
+pub(super) const POLICY: &str = "policy.json";
+pub(super) const ACTIVE: &str = "active.tar";
+pub(super) const TRUST: &str = "trust.json";
+pub(super) const KEPT: &str = "bundles";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,21 +31,35 @@ impl Home {
 
     /// Writes the home's first policy document. Returns false, changing nothing, if it has a policy.
     pub fn create_policy(&self, document: &str) -> Result<bool> {
-        Ok(!self.has_policy() && files::create(&self.policy_file(), document)?)
+        let created = self.create(POLICY, document.as_bytes(), &[ACTIVE, TRUST])?;
+        if created && self.is_replica() {
+            // For its owner to edit.
+            files::create(&self.policy_file(), document)?;
+            self.accept_own_policy()?;
+        }
+        Ok(created)
     }
 
-    /// Whether the home, and not a flag or variable, decides the policy.
+    /// Replaces the policy document, on every replica.
+    pub(crate) fn replace_policy(&self, document: &str) -> Result<()> {
+        self.replace(vec![(POLICY.to_owned(), document.into())])?;
+        if self.is_replica() { files::replace(&self.policy_file(), document) } else { Ok(()) }
+    }
+
+    /// Whether the home, and not a flag or variable, decides the policy. A home whose database
+    /// cannot say is taken to.
     pub fn has_policy(&self) -> bool {
-        self.policy_stamp().iter().any(Option::is_some)
+        self.policy_stamp().map_or(true, |stamp| stamp.iter().any(Option::is_some))
     }
 
     /// Changes whenever [`Self::policy`] may have.
-    pub(crate) fn policy_stamp(&self) -> [Option<[i64; 4]>; 3] {
-        [POLICY, ACTIVE, TRUST].map(|name| files::stamp(&self.file(name)))
+    pub(crate) fn policy_stamp(&self) -> Result<[Stamp; 4]> {
+        let own = self.database.as_ref().and_then(|_| files::stamp(&self.policy_file()));
+        Ok([self.stamp(POLICY)?, self.stamp(ACTIVE)?, self.stamp(TRUST)?, own])
     }
 
     fn trusting(&self) -> Result<Option<Trusting>> {
-        let trusting = self.read(TRUST)?.map(|text| serde_json::from_str(&text)).transpose();
+        let trusting = self.read_shared(TRUST)?.map(|text| serde_json::from_str(&text)).transpose();
         trusting.map_err(|error| Error::Config(format!("{}: {error}", self.file(TRUST).display())))
     }
 
@@ -55,8 +70,7 @@ impl Home {
 
     /// The bundle last installed, whether or not its signers are still trusted.
     pub(crate) fn installed(&self) -> Result<Option<Bundle>> {
-        let path = self.file(ACTIVE);
-        path.exists().then(|| Bundle::read(&path)).transpose()
+        self.find(ACTIVE)?.map(|path| Bundle::read(&path)).transpose()
     }
 
     /// The policy in force: the installed bundle once a key is trusted, else `policy.json`.
@@ -68,9 +82,15 @@ impl Home {
                     self.file(TRUST).display()
                 )));
             }
-            let path = self.policy_file();
-            // A link that leads nowhere is a broken policy, not an absent one.
-            return path.symlink_metadata().is_ok().then(|| Bundle::read_policy(&path)).transpose();
+            self.check_own_policy()?;
+            return match self.find(POLICY)? {
+                // It pins the home, which must not then pay under the defaults.
+                None if self.is_replica() && self.policy_file().exists() => Err(Error::Config(format!(
+                    "the replicas share no policy; run `spendgate policy set` to share {}",
+                    self.policy_file().display()
+                ))),
+                found => found.map(|path| Bundle::read_policy(&path)).transpose(),
+            };
         };
         let unusable =
             |cause: Error| Error::Config(format!("the installed bundle cannot be used: {cause}. Install one that can"));
@@ -94,46 +114,45 @@ impl Home {
                 .map(|plain| self.activate(&plain).map(|()| plain.policy_version().to_owned()))
                 .transpose()?,
         };
-        files::replace(&self.file(TRUST), format!("{:#}\n", json::value(Trusting { trust, baseline })))
+        self.replace(vec![(TRUST.to_owned(), format!("{:#}\n", json::value(Trusting { trust, baseline })).into())])
     }
 
-    /// Makes a bundle the installed one, in a single rename.
+    /// Makes a bundle the installed one, in a single rename or commit.
     pub(crate) fn activate(&self, bundle: &Bundle) -> Result<()> {
+        let bytes = bundle.to_bytes()?;
         // Written even if it is kept already, since it may have gained signatures.
-        bundle.write(&self.kept_file(bundle.policy_version()))?;
-        bundle.write(&self.file(ACTIVE))
+        self.replace(vec![(kept_name(bundle.policy_version()), bytes.clone()), (ACTIVE.to_owned(), bytes)])
     }
 
-    /// Where every bundle that has been in force is kept.
+    /// Where every bundle that has been in force is kept, unless the home is a replica.
     pub fn kept_dir(&self) -> PathBuf {
-        self.file("bundles")
-    }
-
-    fn kept_file(&self, policy_version: &str) -> PathBuf {
-        self.kept_dir().join(policy_version.replace('/', "_") + ".tar")
+        self.file(KEPT)
     }
 
     /// Keeps a bundle so that its decisions can be re-run.
     pub(crate) fn keep(&self, bundle: &Bundle) -> Result<()> {
-        let path = self.kept_file(bundle.policy_version());
-        if path.exists() { Ok(()) } else { bundle.write(&path) }
+        let name = kept_name(bundle.policy_version());
+        if self.stamp(&name)?.is_some() { Ok(()) } else { self.create(&name, &bundle.to_bytes()?, &[]).map(drop) }
     }
 
     /// The signed bundle with the highest version that has been in force here, whoever signed it.
-    pub(crate) fn highest(&self) -> Option<Bundle> {
-        let files = std::fs::read_dir(self.kept_dir()).into_iter().flatten().flatten();
-        let mut kept: Vec<_> =
-            files.map(|file| (Bundle::version_in(&file.file_name().to_string_lossy()), file.path())).collect();
-        kept.sort();
-        let kept = kept.iter().rev().find_map(|(_, path)| Bundle::read(path).ok().filter(Bundle::has_signatures));
-        let installed = self.installed().ok().flatten().filter(Bundle::has_signatures);
-        kept.into_iter().chain(installed).max_by_key(|bundle| bundle.manifest().version)
+    pub(crate) fn highest(&self) -> Result<Option<Bundle>> {
+        let signed = |name: &str| {
+            Ok::<_, Error>(self.find(name)?.and_then(|path| Bundle::read(&path).ok()).filter(Bundle::has_signatures))
+        };
+        let mut names = self.kept_names()?;
+        names.sort_by_cached_key(|name| (Bundle::version_in(name), name.clone()));
+        let kept = names.iter().rev().find_map(|name| signed(name).transpose()).transpose()?;
+        Ok(kept.into_iter().chain(signed(ACTIVE)?).max_by_key(|bundle| bundle.manifest().version))
     }
 
     /// The kept bundle with this policy version.
     pub fn kept(&self, policy_version: &str) -> Result<Option<Bundle>> {
-        let path = self.kept_file(policy_version);
-        let bundle = path.exists().then(|| Bundle::read(&path)).transpose()?;
+        let bundle = self.find(&kept_name(policy_version))?.map(|path| Bundle::read(&path)).transpose()?;
         Ok(bundle.filter(|bundle| bundle.policy_version() == policy_version))
     }
+}
+
+fn kept_name(policy_version: &str) -> String {
+    format!("{KEPT}/{}.tar", policy_version.replace('/', "_"))
 }

@@ -171,7 +171,7 @@ impl Settings {
         Self::in_home(variables.home()?, variables, flags)
     }
 
-    fn in_home(home: Home, variables: &Variables, flags: &Flags) -> Result<Self> {
+    fn in_home(mut home: Home, variables: &Variables, flags: &Flags) -> Result<Self> {
         let config = Config::read(&home)?;
         let mut overrides = Vec::new();
 
@@ -213,8 +213,7 @@ impl Settings {
             (Some(path), None) => Some(Bundle::read_any(path)?),
             (None, document) => document.map(Bundle::plain),
         };
-        let named =
-            Named::new(variables, flags, config.ledger.map(|path| home.dir().join(variables.without_tilde(path))))?;
+        let named = Named::new(&mut home, variables, flags, config.ledger)?;
         overrides.extend(named.contradicts_config().then_some("another ledger than config.toml's"));
         let store = variables.path("PI_CRYPTO_GATE_APPROVAL_DIR");
         let approval_dir = store.clone().unwrap_or_else(|| home.file("approvals"));

@@ -17,6 +17,9 @@ use crate::keys::{PrivateKey, PublicKey, Signature};
 /// Checkpoints are padded to this, so that no write changes the size of the file.
 const LONGEST_WITHOUT_PATH: usize = 340;
 
+/// The extension of the file that marks a checkpoint's ledger as moved to another store.
+pub(super) const MOVED: &str = "moved";
+
 /// How far a ledger has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Head {
@@ -55,10 +58,12 @@ impl Checkpoint {
         Self { path: dir.join(format!("{}.json", name.simple())), ledger: ledger.to_owned(), mode, known: None }
     }
 
-    /// Every checkpoint in a directory that can be read, the most recently written first.
+    /// Every checkpoint in a directory that can be read, the most recently written first. Those of
+    /// moved ledgers are left out.
     pub(super) fn list(dir: &Path) -> Vec<Signed> {
         let entries = fs::read_dir(dir).into_iter().flatten().flatten();
         let mut found: Vec<_> = entries
+            .filter(|entry| !entry.path().with_extension(MOVED).exists())
             .filter_map(|entry| {
                 let file = File::open(entry.path()).ok().filter(|file| file.lock_shared().is_ok())?;
                 Some((file.metadata().ok()?.modified().ok()?, serde_json::from_slice(&content(&file).ok()?).ok()?))

@@ -7,7 +7,9 @@
 mod browse;
 pub(crate) mod chain;
 mod checkpoint;
+pub(crate) mod moving;
 mod ownership;
+mod postgres;
 mod recover;
 pub(crate) mod series;
 mod sqlite;
@@ -20,12 +22,15 @@ mod verify;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use alloy_primitives::U256;
 use checkpoint::Checkpoint;
 pub use checkpoint::Head;
 pub use ownership::Claim;
 pub(crate) use ownership::Owners;
+use postgres::Postgres;
+pub(crate) use postgres::{Address as DatabaseAddress, Database};
 pub use recover::Recovery;
 use sqlite::Sqlite;
 pub(crate) use standing::Imported;
@@ -48,17 +53,38 @@ const PAGE_BYTES: usize = 8 << 20;
 /// Where a ledger is, and what kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
-    /// The database file, with symlinks resolved.
+    /// The database file, with symlinks resolved. For PostgreSQL, a URL that ends in `#live` or
+    /// `#dry-run` and holds no user or password.
     pub path: PathBuf,
     /// Whether its money is real.
     pub mode: Mode,
 }
 
 impl Location {
-    /// The ledgers that have checkpoints under `home`: live ones first, then by last use.
+    /// Whether it is in PostgreSQL, where other machines may share it.
+    pub fn is_shared(&self) -> bool {
+        self.path.to_str().is_some_and(DatabaseAddress::is_meant)
+    }
+
+    pub(crate) fn at(address: &DatabaseAddress, mode: Mode) -> Self {
+        Self { path: format!("{}#{}", address.place, mode.name()).into(), mode }
+    }
+
+    pub(crate) fn in_database(database: &Database, mode: Mode) -> Self {
+        Self::at(&database.address, mode)
+    }
+
+    /// A home has one database, and its checkpoints follow that to any new address.
+    fn checkpoint(&self, home: &Path) -> Checkpoint {
+        let shared = self.is_shared().then(|| PathBuf::from(format!("postgres://#{}", self.mode.name())));
+        Checkpoint::new(&home.join("checkpoints"), shared.as_ref().unwrap_or(&self.path), self.mode)
+    }
+
+    /// The files that have checkpoints under `home`: live ones first, then by last use.
     pub(crate) fn all(home: &Path) -> Vec<Self> {
         let checkpoints = Checkpoint::list(&home.join("checkpoints")).into_iter();
-        let mut all: Vec<_> = checkpoints.map(|signed| Self { path: signed.ledger, mode: signed.mode }).collect();
+        let all = checkpoints.map(|signed| Self { path: signed.ledger, mode: signed.mode });
+        let mut all: Vec<_> = all.filter(|location| !location.is_shared()).collect();
         all.sort_by_key(|location| location.mode);
         all
     }
@@ -68,6 +94,10 @@ impl Location {
 struct Sealer(Digest);
 
 impl Sealer {
+    fn new(key: &PrivateKey) -> Self {
+        Self(key.derive("spendgate seal 1"))
+    }
+
     fn digest(&self, parts: &[&[u8]]) -> Digest {
         Digest::of_parts(&[&self.0.0, &Digest::of_parts(parts).0])
     }
@@ -84,6 +114,8 @@ impl Sealer {
 
 pub(crate) struct Ledger {
     store: Box<dyn Store>,
+    /// Present if the store is PostgreSQL.
+    database: Option<Arc<Database>>,
     checkpoint: Checkpoint,
     /// Exists once `verify` has found damage that no single payment would notice.
     damage_note: PathBuf,
@@ -95,39 +127,53 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// Opens a ledger whose checkpoint is under `home`. Only if both are missing, and `may_create`
-    /// is set, does it start a new one.
+    /// Opens a ledger whose checkpoint is under `home`. Only if that is missing, and `may_create`
+    /// is set, does it start a new file or join the ledger in a database.
     pub(crate) fn open(
         location: &Location,
         home: &Path,
+        database: Option<Arc<Database>>,
         key: PrivateKey,
         clock: Clock,
         may_create: bool,
     ) -> Result<Self> {
-        let checkpoint = Checkpoint::new(&home.join("checkpoints"), &location.path, location.mode);
+        let checkpoint = location.checkpoint(home);
         let mut making = None;
         if may_create && !checkpoint.path.exists() {
             making = Some(files::lock(&home.join("ledger.lock"))?).filter(|_| !checkpoint.path.exists());
         }
-        let ledger = Self::with(Sqlite::open(&location.path, making.is_some())?, location, home, key, clock);
-        if making.is_some() && ledger.store.line(0)?.is_none() && ledger.store.standing()?.is_none() {
+        let store: Box<dyn Store> = match &database {
+            Some(database) => Box::new(Postgres::new(Arc::clone(&database.address), location.mode)),
+            None => Box::new(Sqlite::open(&location.path, making.is_some())?),
+        };
+        let ledger = Self::with(store, location, home, database, key, clock);
+        let is_empty = || Ok::<_, Error>(ledger.store.line(0)?.is_none() && ledger.store.standing()?.is_none());
+        if making.is_some() && (ledger.database.is_some() || is_empty()?) {
             ledger.store.sync()?;
             checkpoint.reset(Head::default(), &ledger.key)?;
         }
         Ok(ledger)
     }
 
-    fn with(store: Sqlite, location: &Location, home: &Path, key: PrivateKey, clock: Clock) -> Self {
-        let checkpoint = Checkpoint::new(&home.join("checkpoints"), &location.path, location.mode);
+    fn with(
+        store: Box<dyn Store>,
+        location: &Location,
+        home: &Path,
+        database: Option<Arc<Database>>,
+        key: PrivateKey,
+        clock: Clock,
+    ) -> Self {
+        let checkpoint = location.checkpoint(home);
         Self {
-            store: Box::new(store),
+            store,
             damage_note: checkpoint.path.with_extension("damage"),
             checkpoint,
-            sealer: Sealer(key.derive("spendgate seal 1")),
+            sealer: Sealer::new(&key),
             key,
             clock,
             mode: location.mode,
-            owners: Owners::new(home.join("owners")),
+            owners: Owners::new(home, database.as_deref()),
+            database,
         }
     }
 
@@ -137,6 +183,7 @@ impl Ledger {
         let mut transaction = self.begin(true)?;
         transaction.lapse_overdue()?;
         let result = work(&mut transaction)?;
+        transaction.name_shared_files();
         if let Some(head) = transaction.commit()? {
             self.sync_to(head)?;
         }
@@ -166,7 +213,14 @@ impl Ledger {
 
     /// Runs `work` on a snapshot, holding up no writer.
     pub(crate) fn read<T>(&mut self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        work(&self.begin(false)?)
+        let transaction = self.begin(false)?;
+        let (head, result) = (transaction.standing().head, work(&transaction)?);
+        drop(transaction);
+        if self.database.is_some() {
+            // So that a replica which is asked for nothing still notices a restored database.
+            self.sync_to(head)?;
+        }
+        Ok(result)
     }
 
     /// Lines of the log as stored, with their sequence numbers. Nothing in them is checked.
@@ -190,8 +244,23 @@ impl Ledger {
         let checkpoint = self.checkpoint.read(self.key.public())?;
         let mut transaction = Transaction::begin(self, writes)?;
         transaction.resume(self.load_standing()?);
-        self.check_head(transaction.standing().head, checkpoint)?;
-        Ok(transaction)
+        let sound = self.check_head(transaction.standing().head, checkpoint);
+        if let Err(Error::Damaged(detail)) = &sound {
+            drop(transaction);
+            // Another replica's checkpoint may be too old to show it.
+            drop(self.raise_alarm(detail));
+            return Err(Error::Damaged(detail.clone()));
+        }
+        sound.and_then(|()| self.check_shared_files(transaction.standing()))?;
+        match self.store.alarm()? {
+            Some(damage) if writes => Err(Error::Damaged(damage)),
+            _ => Ok(transaction),
+        }
+    }
+
+    /// Refuses a policy and agents that are older than those under which the ledger was last written.
+    fn check_shared_files(&self, standing: &Standing) -> Result<()> {
+        self.database.iter().try_for_each(|database| database.reach(standing.shared.unwrap_or_default()))
     }
 
     fn load_standing(&self) -> Result<Standing> {
@@ -226,5 +295,17 @@ impl Ledger {
         } else {
             return Ok(());
         }))
+    }
+}
+
+impl Transaction<'_> {
+    /// Seals into the summary which shared files this transaction has seen.
+    fn name_shared_files(&mut self) {
+        let shared = self.ledger.database.as_ref().map(|database| database.head());
+        if shared.is_some() && shared != self.standing().shared {
+            let mut standing = self.standing().clone();
+            standing.shared = shared;
+            self.resume(standing);
+        }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::chain::{self, Entry};
+use super::postgres::{Database, Postgres};
 use super::sqlite::Sqlite;
 use super::store::{Page, Store};
 use super::{Head, Ledger, Location, Transaction};
@@ -31,16 +33,20 @@ pub struct Recovery {
     pub resigned: u64,
     /// Records that are gone, by the old ledger's length or its checkpoint's.
     pub dropped: u64,
-    /// Where the damaged file was moved.
+    /// Where the damaged file was moved. In a database, the table that keeps the old records.
     pub set_aside: Option<PathBuf>,
 }
 
 impl Transaction<'_> {
-    /// Writes an authentic record's event again, unless its payment cannot make that move.
-    fn salvage(&mut self, record: Record) -> Result<Option<Record>> {
+    /// Writes a record by `write` and moves its payment, unless that cannot make the move.
+    pub(super) fn follow(
+        &mut self,
+        record: Record,
+        write: impl FnOnce(&mut Self, Record) -> Result<Record>,
+    ) -> Result<Option<Record>> {
         let mode = self.mode();
         let Some(id) = record.id.filter(|_| !record.event.changes_nothing()) else {
-            return self.append(record.id, record.event, record.at).map(Some);
+            return write(self, record).map(Some);
         };
         let before = self.find_payment(id)?;
         let moved = |record: &Record| match before.clone() {
@@ -50,7 +56,7 @@ impl Transaction<'_> {
         if moved(&record).is_none() {
             return Ok(None);
         }
-        let written = self.append(record.id, record.event, record.at)?;
+        let written = write(self, record)?;
         if let Some(payment) = moved(&written) {
             self.save(&payment, before.as_ref().map(|payment| self.saved(payment)))?;
         }
@@ -78,7 +84,7 @@ impl Transaction<'_> {
             *last_seq = Some(record.seq);
             let hash = record.hash;
             // Signing is deterministic, so an unbroken start comes out byte for byte as it was.
-            match self.salvage(record)? {
+            match self.follow(record, |transaction, record| transaction.append(record.id, record.event, record.at))? {
                 Some(written) if written.hash == hash => recovery.intact += 1,
                 Some(_) => recovery.resigned += 1,
                 None => {}
@@ -95,11 +101,18 @@ impl Transaction<'_> {
 }
 
 /// Pages of whatever lines can still be read from a store.
-fn readable_pages(store: Option<&Sqlite>) -> impl FnMut() -> Result<Vec<String>> {
+fn readable_pages(store: Option<&dyn Store>, is_file: bool) -> impl FnMut() -> Result<Vec<String>> {
     let mut next = 0;
     move || {
-        let read = |limit| store?.lines(&Page { seqs: next..u64::MAX, limit, ..Page::default() }).ok();
-        let page = read(chain::PAGE_LINES).or_else(|| read(1)).unwrap_or_default();
+        let Some(store) = store else { return Ok(Vec::new()) };
+        let read = |limit| store.lines(&Page { seqs: next..u64::MAX, limit, ..Page::default() });
+        let page = match read(chain::PAGE_LINES).or_else(|_| read(1)) {
+            // A database that cannot be reached has not lost its records.
+            Err(error) if !is_file && !matches!(error, Error::Damaged(_)) => {
+                return Err(Error::Fault(error.to_string()));
+            }
+            page => page.unwrap_or_default(),
+        };
         next = page.last().map_or(next, |(seq, _)| seq + 1);
         Ok(page.into_iter().map(|(_, line)| line).collect())
     }
@@ -111,6 +124,7 @@ impl Ledger {
     pub(crate) fn recover(
         location: &Location,
         home: &Path,
+        database: Option<Arc<Database>>,
         key: &PrivateKey,
         clock: &Clock,
         export: Option<&Path>,
@@ -118,9 +132,14 @@ impl Ledger {
     ) -> Result<Recovery> {
         let _alone = files::lock(&home.join("ledger.lock"))?;
         let path = &location.path;
-        let open =
-            |path, create| Ok(Self::with(Sqlite::open(path, create)?, location, home, key.clone(), clock.clone()));
-        let damage = match open(path, false).and_then(|mut old: Self| old.verify(|_, _| Ok(()))) {
+        let with = |store| Self::with(store, location, home, database.clone(), key.clone(), clock.clone());
+        let old = || -> Result<Box<dyn Store>> {
+            Ok(match &database {
+                Some(database) => Box::new(Postgres::new(Arc::clone(&database.address), location.mode)),
+                None => Box::new(Sqlite::open(path, false)?),
+            })
+        };
+        let damage = match old().and_then(|store| with(store).verify(|_, _| Ok(()))) {
             Ok(found) => found.flaw.map(|flaw| flaw.detail),
             Err(Error::Damaged(detail)) => Some(detail),
             Err(other) => return Err(other),
@@ -128,11 +147,22 @@ impl Ledger {
         let damage =
             damage.ok_or_else(|| Error::refused("ledger_sound", "the ledger verifies; there is nothing to recover"))?;
 
+        let mut recovery = Recovery { damage, ..Recovery::default() };
+        if let Some(database) = &database {
+            database.mend()?;
+            let (store, aside) = Postgres::replacing(Arc::clone(&database.address), location.mode, clock().ms());
+            let mut new = with(Box::new(store));
+            // Until the new ledger is committed, another connection reads the old.
+            let head = new.rebuild(export, Some(old()?), finding, &mut recovery)?;
+            new.checkpoint.reset(head, key)?;
+            [new.alarm_note(), new.damage_note].iter().for_each(|note| drop(fs::remove_file(note)));
+            return Ok(Recovery { set_aside: Some(aside.into()), ..recovery });
+        }
+
         let draft = files::with_suffix(path, ".recovering");
         SIDE_FILES.iter().for_each(|suffix| drop(fs::remove_file(files::with_suffix(&draft, suffix))));
-        let mut new = open(&draft, true)?;
-        let mut recovery = Recovery { damage, ..Recovery::default() };
-        let head = new.rebuild(export, Sqlite::open(path, false).ok(), finding, &mut recovery);
+        let mut new = with(Box::new(Sqlite::open(&draft, true)?));
+        let head = new.rebuild(export, old().ok(), finding, &mut recovery);
         let Self { store, checkpoint, damage_note, .. } = new;
         // Closing folds the write-ahead log into the file and syncs it.
         drop(store);
@@ -155,7 +185,7 @@ impl Ledger {
     fn rebuild(
         &mut self,
         export: Option<&Path>,
-        damaged: Option<Sqlite>,
+        damaged: Option<Box<dyn Store>>,
         finding: &str,
         recovery: &mut Recovery,
     ) -> Result<Head> {
@@ -168,7 +198,11 @@ impl Ledger {
                 return Err(Error::Config(format!("{} holds no record that this gate signed", export.display())));
             }
         }
-        match transaction.salvage_all(readable_pages(damaged.as_ref()), &mut last_seq, recovery) {
+        match transaction.salvage_all(
+            readable_pages(damaged.as_deref(), self.database.is_none()),
+            &mut last_seq,
+            recovery,
+        ) {
             // Another ledger was put in its place, and the export is all that there is.
             Err(Error::Config(_)) if export.is_some() => {}
             lines => had = had.max(lines?),
@@ -184,6 +218,7 @@ impl Ledger {
         }
         let Recovery { damage, intact, resigned, dropped, .. } = recovery.clone();
         transaction.note(None, Event::Recovered { detail: finding.to_owned(), damage, intact, resigned, dropped })?;
+        transaction.name_shared_files();
         let head = transaction.standing().head;
         transaction.commit().map(|_| head)
     }

@@ -25,6 +25,12 @@ pub(crate) struct Sqlite {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
+        if error
+            .sqlite_error()
+            .is_some_and(|error| error.extended_code.get() == rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER)
+        {
+            return Self::Config(error.to_string());
+        }
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy) => Self::Fault(format!(
                 "another process has kept the ledger locked for {} seconds",
@@ -72,6 +78,14 @@ impl Sqlite {
             }
         }
         Ok(store)
+    }
+
+    /// Makes the file itself turn down every further record, with these words.
+    pub(super) fn refuse_records(&self, words: &str) -> Result<()> {
+        let words = words.replace('\'', "''");
+        Ok(self.connection.execute_batch(&format!(
+            "DROP TRIGGER IF EXISTS moved; CREATE TRIGGER moved BEFORE INSERT ON records BEGIN SELECT RAISE(ABORT, '{words}'); END"
+        ))?)
     }
 
     fn run(&self, sql: &str, params: impl Params) -> Result<()> {

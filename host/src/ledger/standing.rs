@@ -60,6 +60,9 @@ pub(crate) struct Standing {
     /// A keyed sum over the rows of payments that can lapse or are open. A row's seal shows only
     /// that it was once true; this shows that no older copy has been put back.
     pub(super) pending: alloy_primitives::U256,
+    /// In a database, the last change to the shared files as of the last record. It follows from no record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) shared: Option<Head>,
 }
 
 fn account(chain_id: u64, wallet: Address) -> String {

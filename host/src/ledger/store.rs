@@ -96,4 +96,12 @@ pub(crate) trait Store: Send {
     /// Cursors follow from no record, and are read and set outside transactions.
     fn cursor(&self, name: &str) -> Result<Option<String>>;
     fn set_cursor(&self, name: &str, value: &str) -> Result<()>;
+
+    /// Damage that one replica has found, and that stops them all. A file has no replicas.
+    fn alarm(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+    fn set_alarm(&self, _damage: Option<&str>) -> Result<()> {
+        Ok(())
+    }
 }

@@ -130,11 +130,16 @@ impl<'a> Transaction<'a> {
         let head = self.standing.head;
         let mut record = Record { seq: head.count, at, id, event, hash: Digest::default() };
         let line = record.seal(head.hash, self.mode(), &self.ledger.key);
-        self.ledger.store.append(record.seq, &line)?;
-        self.standing.apply(&record);
-        self.now = self.now.max(at);
+        self.adopt(&record, &line).map(|()| record)
+    }
+
+    /// Appends a record that is signed already.
+    pub(super) fn adopt(&mut self, record: &Record, line: &str) -> Result<()> {
+        self.ledger.store.append(record.seq, line)?;
+        self.standing.apply(record);
+        self.now = self.now.max(record.at);
         self.written_bytes += line.len();
-        Ok(record)
+        Ok(())
     }
 
     /// What the store holds for a payment that has not changed since it was loaded.

@@ -78,7 +78,11 @@ impl Expected<'_> {
         if self.payments != ledger.store.count_rows()? {
             return Err(Error::Damaged("it lists a payment that has no records".to_owned()));
         }
-        if self.standing != ledger.load_standing()? {
+        let mut stored = ledger.load_standing()?;
+        ledger.database.iter().try_for_each(|database| database.verify())?;
+        ledger.check_shared_files(&stored)?;
+        stored.shared = None;
+        if self.standing != stored {
             return Err(Error::Damaged("its summary does not match its records".to_owned()));
         }
         let (mut weighted, mut last) = (Sum::ZERO, (Vec::new(), Sum::ZERO));
@@ -140,7 +144,16 @@ impl Ledger {
         found.flaw = found.flaw.or(unreadable);
         match &found.flaw {
             Some(flaw) => self.mark_damaged(&flaw.detail)?,
-            None => drop(fs::remove_file(&self.damage_note)),
+            None => {
+                drop(fs::remove_file(&self.damage_note));
+                // Only the replica that raised an alarm can tell that its cause is gone.
+                if self.alarm_note().exists() {
+                    self.store.set_alarm(None)?;
+                    drop(fs::remove_file(self.alarm_note()));
+                }
+                found.flaw =
+                    self.store.alarm()?.map(|detail| Flaw { seq: None, reason: "checkpoint_mismatch", detail });
+            }
         }
         Ok(found)
     }
@@ -154,6 +167,22 @@ impl Ledger {
 
     /// Stops the gate over damage that was found away from a payment's own path.
     pub(crate) fn mark_damaged(&self, detail: &str) -> Result<()> {
+        // The damage may be that there is no table to raise it in.
+        drop(self.raise_alarm(detail));
         files::replace(&self.damage_note, detail)
+    }
+
+    /// Stops the other replicas too.
+    pub(super) fn raise_alarm(&self, detail: &str) -> Result<()> {
+        if self.database.is_none() || self.store.alarm()?.is_some() {
+            return Ok(());
+        }
+        files::replace(&self.alarm_note(), "")?;
+        self.store.set_alarm(Some(&format!("a replica found that {detail}")))
+    }
+
+    /// Exists while the alarm may be this home's.
+    pub(super) fn alarm_note(&self) -> std::path::PathBuf {
+        self.damage_note.with_extension("alarm")
     }
 }
