@@ -7,9 +7,11 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng as Random;
 use serde_json::{Map, Value, json};
-use spendgate::signing::{Signing, TYPED_DATA_BYTES, TypedData};
+use spendgate::signing::{self, Signing, TYPED_DATA_BYTES, TypedData};
 use spendgate::x402::{CHALLENGE_BYTES, Challenge};
-use spendgate::{Address, Request, Time, U256};
+use spendgate::{Address, Amount, Bundle, Contents, Policy, Request, Sandbox, Spent, Time, U256, Uuid};
+
+use crate::site::repo;
 
 const WALLET: Address = Address::repeat_byte(0xaa);
 const PAYEE: Address = Address::repeat_byte(0xbb);
@@ -203,6 +205,47 @@ fn typed_data_is_bounded_in_range_depth_and_size() {
     assert!(nested(8).is_ok() && nested(5000).unwrap_err().contains("nested over 16 deep"));
     let long = parse("string s", json!({ "s": "a".repeat(TYPED_DATA_BYTES) }).to_string());
     assert!(long.unwrap_err().contains("bytes long"));
+}
+
+/// With the module of a bundle from before signatures were judged.
+fn stored_policy() -> Policy {
+    let stored = Bundle::read(&repo("tests/formats/1/active.tar")).unwrap();
+    let caps = json!({ "symbol": "USDC", "decimals": 6, "maxPerTx": "1.0", "maxPerDay": "5.0", "requireApprovalOver": "never" });
+    let policy = json!({ "allowedActions": ["value_transfer", "allowance", "external_payment"], "tokens": { TOKEN.to_string(): caps } });
+    let contents = Contents { policy: policy.to_string(), ..stored.contents().clone() };
+    Policy::load(&Sandbox::new(None).unwrap(), Bundle::build(contents, "stored", 1, None, None).unwrap()).unwrap()
+}
+
+#[test]
+fn stored_module_judges_signatures_and_only_what_it_judged_is_drafted() {
+    let mut policy = stored_policy();
+    let permit2 = |amount: &str| {
+        let list = members("TokenPermissions permitted,address spender,uint256 nonce,uint256 deadline");
+        json!({
+            "types": { "PermitTransferFrom": list, "TokenPermissions": members("address token,uint256 amount") },
+            "primaryType": "PermitTransferFrom",
+            "domain": { "chainId": 8453, "verifyingContract": "0x000000000022D473030F116dDEE9F6B43aC78BA3" },
+            "message": { "permitted": { "token": TOKEN, "amount": amount }, "spender": PAYEE, "nonce": 0, "deadline": 0 },
+        })
+        .to_string()
+    };
+    let transfer = authorization().to_string();
+    for (text, reasons) in [
+        (transfer.clone(), ""),
+        (transfer.replace("250000", "1000001"), "per-tx-cap-exceeded"),
+        (transfer.replace("TransferWith", "CancelWith"), "unreadable-call"),
+        (permit2("1"), "approval-required-over-threshold"),
+        (permit2("1000001"), "per-tx-cap-exceeded"),
+    ] {
+        assert_eq!(policy.evaluate(request(&text).unwrap(), &Spent::default()).unwrap().reasons.join(" "), reasons);
+    }
+
+    let asked = request(&transfer).unwrap();
+    let mut action = policy.prepare(&asked).outcome.unwrap().action;
+    action.amount = Amount(U256::ONE);
+    let (now, no_node) = (Time::from_ms(NOW_SECONDS * 1000), |_, _| async { Err("no node".to_owned()) });
+    let draft = futures_executor::block_on(signing::draft(&asked, &action, Uuid::nil(), WALLET, now, no_node));
+    assert_eq!(draft.unwrap_err(), "what was judged is not what would be signed");
 }
 
 fn offer() -> Value {

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Contract } from 'ethers';
 import { erc20Abi, keccak256, parseEther, toHex } from 'viem';
-import { CHAIN_ID, Site, POLICY } from '../keeperhub/site.mjs';
+import { CHAIN_ID, POLICY, Site, until } from '../keeperhub/site.mjs';
 import { addAgent, Served } from '../serve/served.mjs';
 import { Node } from '../wallet/node.mjs';
 import { onSigningChain, refusal, USDC, viemAt } from './desk.mjs';
@@ -97,7 +97,8 @@ test('an Idempotency-Key replays its hash, and a new one pays again', async (t) 
   const send = (/** @type {string} */ key) => desk.viem({ 'idempotency-key': key }).sendTransaction({ to: desk.payee, value: CENT });
   const hashes = await Promise.all(['may', 'may', 'may', 'june'].map(send));
   assert.deepEqual([new Set(hashes).size, hashes[0]], [2, hashes[2]]);
-  await Promise.all(hashes.map((hash) => desk.viem().waitForTransactionReceipt({ hash })));
+  await until(async () => (await desk.site.json(['status'])).open.length === 0);
+  assert.equal(await send('may'), hashes[0]);
   assert.equal(await desk.site.paid(), '0.02');
 });
 

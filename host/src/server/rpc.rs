@@ -29,7 +29,6 @@ use crate::rail::Wallet;
 use crate::request::Purpose;
 use crate::signing::{object, string};
 use crate::text::clipped;
-use crate::time::Time;
 use crate::x402::NEEDS_WALLET;
 
 /// As many as ethers puts in one batch.
@@ -182,15 +181,16 @@ impl Session {
                     None => gate.held_or_new(request, agent, SEND)?,
                 };
                 let outcome = gate.send(&request).await?;
-                let hash = outcome.payment.receipt.transaction_hash.as_deref();
-                hash.filter(|_| outcome.payment.is_with_rail())
-                    .map(Value::from)
-                    .ok_or_else(|| Fault::unpaid(gate, &outcome))
+                let payment = &outcome.payment;
+                let is_sent = payment.is_with_rail() || payment.state == crate::State::Settled;
+                let hash = payment.receipt.transaction_hash.as_deref().filter(|_| is_sent);
+                hash.map(Value::from).ok_or_else(|| Fault::unpaid(gate, &outcome))
             }
             SIGN => {
                 let data = params::typed_data(params, wallet.address())?;
-                let request =
-                    data.request(chain_id, wallet.address(), agent, epoch, Time::now()).map_err(Fault::params)?;
+                let request = data
+                    .request(chain_id, wallet.address(), agent, epoch, (gate.settings().clock)())
+                    .map_err(Fault::params)?;
                 let outcome = gate.send(&request).await?;
                 let (_, signature) = gate.signature(&outcome.payment)?.ok_or_else(|| Fault::unpaid(gate, &outcome))?;
                 Ok(hex::encode_prefixed(signature.as_bytes()).into())

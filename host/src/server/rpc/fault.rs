@@ -68,7 +68,8 @@ impl Fault {
     /// Why a payment gave no hash or signature, with its decision.
     pub(super) fn unpaid(gate: &Gate, outcome: &Outcome) -> Self {
         let payment = &outcome.payment;
-        let (id, detail, decision) = (payment.id, &payment.detail, payment.decision.as_ref());
+        let (id, decision) = (payment.id, payment.decision.as_ref());
+        let detail = if payment.detail.is_empty() { payment.state.name() } else { &payment.detail };
         let problems = decision.map(|decision| decision.problems().join("; ")).unwrap_or_default();
         let twin = twin(gate, payment);
         let (code, message) = match payment.state {
@@ -82,7 +83,6 @@ impl Fault {
             _ if decision.is_some_and(|decision| decision.verdict == Verdict::Block) => {
                 (Code::Rejected, format!("payment {id} is blocked: {problems}"))
             }
-            State::Blocked => (Code::Rejected, format!("payment {id} is blocked: {detail}")),
             State::Failed | State::Lapsed => {
                 (Code::TransactionRejected, format!("payment {id} was not made: {detail}"))
             }
