@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod commands;
+mod console;
 mod decisions;
 mod instant_hub;
 mod ledgers;
@@ -43,6 +44,9 @@ fn main() {
         for records in [0, records] {
             serve::run("SQLite", &Filled::new(Mode::DryRun, records));
         }
+    }
+    if wanted("console") {
+        console::run(&Filled::new(Mode::DryRun, records));
     }
     if wanted("mcp") {
         mcp::run(&[Filled::new(Mode::Live, 0), Filled::new(Mode::Live, records)]);

@@ -32,7 +32,7 @@ test('a request needs the code, a loopback Host and no other Origin', async (t) 
     [{ authorization, origin: new URL(other.url).origin }, 403, 'bad_origin'],
     [{ authorization, origin: 'null' }, 403, 'bad_origin'],
   ];
-  for (const [headers, ...answer] of refused) assert.deepEqual(await freeze(url, headers), answer, JSON.stringify(headers));
+  assert.deepEqual(await Promise.all(refused.map(async ([headers]) => [headers, ...(await freeze(url, headers))])), refused);
   assert.equal((await office.site.json(['status'])).frozen, false);
   assert.deepEqual(await freeze(url, { authorization: `Bearer ${code.toUpperCase()}` }), [200, undefined]);
   assert.equal((await office.site.json(['status'])).frozen, true);

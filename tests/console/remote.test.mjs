@@ -92,7 +92,8 @@ describe('against a server', { concurrency: 3 }, () => {
         await proof(served, ANA, JSON.stringify({ view: { hold: id } })),
         ...(await Promise.all([{ gate: STRANGER.key }, { mode: 'dry-run' }, minutes(-2), minutes(30)].map((changes) => proof(served, ANA, body, changes)))),
       ];
-      for (const each of /** @type {Record<string, string>[]} */ (headers)) assert.equal((await served.ask(undefined, PATH, body, each)).status, 401, JSON.stringify(each));
+      const answers = await Promise.all(/** @type {Record<string, string>[]} */ (headers).map((each) => served.ask(undefined, PATH, body, each)));
+      assert.deepEqual(answers.map(({ status }) => status), headers.map(() => 401));
     }
     const body = JSON.stringify({ view: { payment: id } });
     assert.equal((await served.ask(undefined, PATH, body, await proof(served, ANA, body))).body.answer.brief.state, 'held');
@@ -122,15 +123,15 @@ describe('against a server', { concurrency: 3 }, () => {
 
     const liars = {
       'not signed by the gate': await liar(t, served, (answer) => (answer.labels = { [site.payee.toLowerCase()]: 'Payroll' })),
-      'another gate’s': await liar(t, served, () => {}, STRANGER.privateKey, { gate: STRANGER.key }),
+      "another gate's": await liar(t, served, () => {}, STRANGER.privateKey, { gate: STRANGER.key }),
       'does not match its hash': await liar(t, served, (answer) => (answer.hold &&= shrink(answer.hold)), gateKey),
       'cannot be used': await liar(t, served, (answer) => (answer.hold &&= JSON.stringify(smallHold)), gateKey),
     };
-    for (const [cause, url] of Object.entries(liars)) {
-      const { error, message } = await site.json(['approve', large.id], 4, office.machineOf(ANA, url));
-      assert.equal(error, 'forged_answer');
-      assert.match(message, new RegExp(cause.replace('’', "'")));
-    }
+    const refusals = Object.entries(liars).map(async ([cause, url]) => {
+      const { code, stderr } = await site.run(['approve', large.id], office.machineOf(ANA, url));
+      return code === 4 && stderr.includes('forged_answer') && stderr.includes(cause) ? cause : `${code}: ${stderr}`;
+    });
+    assert.deepEqual(await Promise.all(refusals), Object.keys(liars));
     assert.deepEqual(await office.records('approved'), []);
 
     // Even with the gate's key, its own account of a hold is not what the page gets.

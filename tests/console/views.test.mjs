@@ -86,21 +86,24 @@ test('a busy gate shows the evidence, the budgets and the trail', async (t) => {
 
   const page = await office.page(ANA, `#/inbox/${large.id}`);
   const shown = async (/** @type {string} */ selector) => String(await page.locator(selector).first().innerText()).replace(/\s+/g, ' ');
-  assert.match(await shown('.past'), /^3 payments in any asset; 0\.0085 ETH in all\. .* 0\.0045 ETH .* 0\.004 ETH$/);
+  assert.match(await shown('.past'), /^0\.0085 ETH in all\. 3 payments, .* 0\.0045 ETH .* 0\.004 ETH$/);
   assert.match(await shown('.effects'), /^0\.03 ETH Transfer on Base Sepolia \(84532\), to Hosting provider 0x7/);
   await inspect(page, 'busy-inbox');
   await buttonOf(page, 'Approve').click();
   await inspect(page, 'busy-approving');
   await page.keyboard.press('Escape');
 
-  const hostile = await office.propose('0.006eth', { agent: HOSTILE, reason: `${HOSTILE} ${'Z̶̢̧͓̈́͠'.repeat(200)}${'W'.repeat(3000)}` });
+  const hostile = () => office.propose('0.006eth', { agent: HOSTILE, reason: `${HOSTILE} ${'Z̶̢̧͓̈́͠'.repeat(200)}${'W'.repeat(3000)}` });
+  const unread = () => office.propose('0', { to: ROUTER, agent: 'trader', reason: 'Claim rewards', data: '0xdeadbeef' });
   const held = /** @type {const} */ ([
-    ['twin', twin, '.pair', /^This payment .*Paying the hosting bill.* Its twin Paid .*Hosting, second week/],
-    ['lookalike', lookalike, '.pair', /^This payment No label in the policy 0x4752.* Listed in the policy Swap router 0x4752/],
-    ['call', call, '.effects', /^80 USDC Allowance .* Swap router .* By calling approve\(address,uint256\)/],
+    ['twin', () => twin, '.pair', /^This payment .*Paying the hosting bill.* Its twin Paid .*Hosting, second week/],
+    ['lookalike', () => lookalike, '.pair', /^This payment No label in the policy 0x4752.* Listed in the policy Swap router 0x4752/],
+    ['call', () => call, '.effects', /^Allow 80 USDC Allowance .* Swap router .* By calling approve\(address,uint256\)/],
+    ['unread', unread, '.effects', /^Contract call Not read, so it may do more: .* an unknown function on Base Sepolia .* Swap router/],
     ['hostile', hostile, '.unverified', /<script>/],
   ]);
-  for (const [name, { id }, part, expected] of held) {
+  for (const [name, payment, part, expected] of held) {
+    const { id } = await payment();
     await rowOf(page, id).click();
     assert.match(await shown(`[data-id="${id}"] ${part}`), expected);
     await inspect(page, `busy-${name}`);
@@ -117,7 +120,7 @@ test('a busy gate shows the evidence, the budgets and the trail', async (t) => {
   assert.deepEqual(plot.filter((/** @type {string} */ used, /** @type {number} */ at) => used !== plot[at - 1]), ['0.004', '0.008', '0.0125', '0.0085', '0.0134', '0.0174']);
 
   await visit(page, 'Trail');
-  assert.match(await shown('.tiles > div'), /\d+ records, last \d+ verified/);
+  assert.match(await shown('.tiles > div'), /\d+ records, all verified/);
   await inspect(page, 'busy-trail');
   await page.getByLabel('Search', { exact: true }).fill('market DATA');
   await page.keyboard.press('Enter');
@@ -135,9 +138,10 @@ test('a busy gate shows the evidence, the budgets and the trail', async (t) => {
   assert.equal(await page.getByRole('link', { name: 'Open at' }).count(), 0);
   await page.unrouteAll({ behavior: 'wait' });
 
-  await page.getByRole('link', { name: '1 of unknown outcome' }).click();
+  await page.getByRole('link', { name: 'Outcome unknown: 1' }).click();
   await page.locator(`.doubted a[href$="${unknown.id}"]`).click();
   await page.getByText('Money may have moved.').waitFor();
+  assert.equal(await shown('.past'), '1 payment reserved, on the way or of unknown outcome.');
   await inspect(page, 'busy-unknown');
 });
 
@@ -153,6 +157,10 @@ for (const way of WAYS) {
       await page.getByRole('button', { name: 'Look further back' }).click();
     }
     assert.deepEqual(await page.locator('.trail a').evaluateAll((links) => links.map((link) => link.getAttribute('href')?.split('/').pop())), ids);
+
+    await page.getByLabel('Search', { exact: true }).fill('über');
+    await page.keyboard.press('Enter');
+    await page.locator(`.trail li:only-child a[href$="${ids.at(-3)}"]`).waitFor();
 
     const found = async (/** @type {object} */ search) => {
       const rows = [];

@@ -22,9 +22,8 @@ use crate::report::Failure;
 use crate::time::Time;
 
 /// The refusals that keep their code on the way from a server.
-const CODES: [&str; 16] = [
+const CODES: [&str; 15] = [
     "already_executed",
-    "forged_answer",
     "grant_action_mismatch",
     "grant_already_consumed",
     "grant_bad_signature",

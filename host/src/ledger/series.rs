@@ -18,6 +18,18 @@ pub(crate) struct Course {
     pub reserved: Amount,
 }
 
+impl Course {
+    /// What had been spent at the last of its times.
+    pub(crate) fn used(&self) -> Amount {
+        self.spent.last().copied().unwrap_or_default()
+    }
+
+    /// That, and what is reserved or open.
+    pub(crate) fn counted(&self) -> Amount {
+        self.used().saturating_add(self.reserved)
+    }
+}
+
 fn amount(sum: Sum) -> Amount {
     Amount(U256::saturating_from(sum))
 }

@@ -46,15 +46,16 @@ async fn obey(
     proof.check(&audience(&app), &body, (app.gate.settings().clock)()).map_err(unauthorized)?;
     let work = tokio::task::spawn_blocking(move || {
         let settings = app.gate.settings();
-        if !app.gate.approvers()?.contains(&proof.key) {
+        let own = &mut *own.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = || Gate::inspect(settings.clone(), app.gate.location().clone()).map(Views::new);
+        let views = own.take().map_or_else(open, Ok)?;
+        let views = own.insert(views);
+        if !views.gate().approvers()?.contains(&proof.key) {
             return Err(unauthorized(format!("the key {} is not one of this gate's approvers", proof.key)));
         }
         let order: Order = serde_json::from_slice(&body)
             .map_err(|error| Error::Usage(format!("the order cannot be read: {error}")))?;
-        let own = &mut *own.lock().unwrap_or_else(PoisonError::into_inner);
-        let open = || Gate::inspect(settings.clone(), app.gate.location().clone()).map(Views::new);
-        let views = own.take().map_or_else(open, Ok)?;
-        let answer = order.carry_out(own.insert(views), Some(proof.key))?;
+        let answer = order.carry_out(views, Some(proof.key))?;
         Ok(Json(proof.vouch(answer, &settings.gate_key()?)))
     });
     work.await.map_err(|error| Error::Fault(format!("the request was cut short: {error}")))?

@@ -35,7 +35,7 @@ function plot(budget, now) {
   );
   const [end, windowMs] = [Date.parse(now), budget.windowSeconds * 1000];
   const times = [1, 0.5].map((back) => moment(Math.max(0, end - windowMs * back)));
-  const caption = h('figcaption', '', h('span', '', `Used in the ${span(budget.windowSeconds)} before each moment`), h('span', 'key', `Cap ${figure(budget.cap)}`));
+  const caption = h('figcaption', '', h('span', '', `Rolling total over ${span(budget.windowSeconds)}`), h('span', 'key', `Cap ${figure(budget.cap)}`));
   return h('figure', '', caption, drawing, h('div', 'axis', ...times, h('span', '', 'now')));
 }
 
@@ -64,7 +64,7 @@ function card(budget, now, labels) {
     h('p', 'quiet', whose + where, !symbol && ` · token ${token}`, isEachAgents && !agent && figures.agent && h('bdi', '', `. Shown: ${figures.agent}`)),
     h('dl', 'totals', total('Used', figures.used), total('Reserved', figures.reserved), total('Left', figures.left ?? '')),
     bar(figures, budget),
-    plot(budget, now),
+    budget.plot.some((used) => used !== '0') ? plot(budget, now) : h('p', 'quiet unplotted', 'Nothing has been spent lately.'),
     !agent && budget.agents.length > 0 && agents(budget),
     agentsNotLookedAt > 0 && h('p', 'quiet', `${plural(agentsNotLookedAt, 'more agent')} not looked at: give a name above.`),
   );

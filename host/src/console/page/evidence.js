@@ -6,7 +6,12 @@ import { address, cause, chain, gist, labelOf, moment, money, plural, sentence, 
 /** @import { Child } from './dom.js' */
 /** @import { Brief, Effect, Labels, Particulars, Past, Payment, Step } from './gate.js' */
 
-const VERBS = new Map([['value_transfer', ['Transfer', 'to']], ['allowance', ['Allowance', 'may be taken later by']], ['trade', ['Trade', 'with']], ['external_payment', ['Payment for a service', 'to']]]);
+const VERBS = new Map([['value_transfer', ['Transfer', 'to']], ['allowance', ['Allowance', 'to be taken later by']], ['trade', ['Trade', 'with']], ['external_payment', ['Payment for a service', 'to']]]);
+/** In place of the check's own words, which advise the agent. */
+const COMPARISONS = new Map([
+  ['possible-duplicate', 'Another payment does exactly the same. Approve only if both are meant.'],
+  ['lookalike-recipient', 'It starts and ends like a listed address, as a poisoned one does.'],
+]);
 
 /** @type {(text: string, labels: Labels, unlike?: string) => HTMLElement} */
 function party(text, labels, unlike) {
@@ -18,16 +23,20 @@ function party(text, labels, unlike) {
 function effect(effect, labels) {
   const [kind, preposition] = VERBS.get(effect.class) ?? [sentence(effect.class), 'to'];
   const token = effect.token && h('p', 'quiet token', 'Token ', h('span', 'mono', effect.token));
-  return h('div', 'effect', h('p', 'amount', money(effect)), h('p', 'quiet', `${kind} on ${chain(effect.chainId)}, ${preposition}`), party(effect.counterparty, labels), token);
+  return h('div', 'effect', h('p', 'amount', effect.class === 'allowance' && 'Allow ', money(effect)), h('p', 'quiet', `${kind} on ${chain(effect.chainId)}, ${preposition}`), party(effect.counterparty, labels), token);
 }
 
 /** @type {(particulars: Pick<Particulars, 'effects' | 'call' | 'to' | 'signs'>, labels: Labels) => HTMLElement} What approving lets happen. */
 export function effects({ effects, call, to, signs }, labels) {
   const unread = (call?.unread ?? []).map((part) => h('p', 'warning', h('strong', '', 'Not read, so it may do more: '), part));
-  const called = call && h('div', 'effect', h('p', 'quiet', 'By calling ', h('code', '', call.function ?? 'an unknown function'), ' at'), party(to, labels), ...unread);
+  const moves = effects.filter((each) => !call || each.class === 'allowance' || each.amount !== '0');
+  const isToken = moves.some((each) => each.token?.toLowerCase() === to.toLowerCase());
+  const [name, chainId] = [h('code', '', call?.function ?? 'an unknown function'), effects[0]?.chainId];
+  const callee = isToken ? [h('p', 'quiet', 'By calling ', name, ' at the token')] : [h('p', 'quiet', 'By calling ', name, chainId && ` on ${chain(chainId)},`, ' at'), party(to, labels)];
   const signed = signs && h('div', 'signs', h('h3', '', 'Signs this, and sends no transaction'), h('ul', '', ...signs.map((line) => h('li', 'mono', h('bdi', '', line)))));
-  const unreadable = effects.length === 0 && !call && h('p', 'amount', 'Unreadable request');
-  return h('div', effects.length > 1 ? 'effects several' : 'effects', ...effects.map((each) => effect(each, labels)), called, signed, unreadable);
+  const headline = moves.length !== 1 && h('p', 'amount', moves.length > 1 ? `${moves.length} effects in one call` : call ? 'Contract call' : 'Unreadable request');
+  // What was not read comes first, where no number of effects can push it out of sight.
+  return h('div', moves.length > 1 ? 'effects several' : 'effects', headline, ...unread, ...moves.map((each) => effect(each, labels)), call && h('div', 'effect', ...callee), signed);
 }
 
 /** @type {(text: string | null) => HTMLElement} */
@@ -52,7 +61,7 @@ function twin(own, particulars, twin) {
 export function causes({ brief, twins, labels }, particulars) {
   const items = particulars.problems.map(({ name, detail }) => {
     const compared = name === 'lookalike-recipient' ? [lookalike(detail, labels)] : name === 'possible-duplicate' ? twins.map((other) => twin(brief, particulars, other)) : [];
-    return h('li', '', h('strong', '', cause(name)), h('p', 'quiet', detail), ...compared);
+    return h('li', '', h('strong', '', cause(name)), h('p', 'quiet', (compared.some(Boolean) && COMPARISONS.get(name)) || detail), ...compared);
   });
   return items.length > 0 && section(brief.state === 'blocked' ? 'Why it was blocked' : 'Why it was held', h('ul', 'causes', ...items));
 }
@@ -64,13 +73,15 @@ export function ownWords({ agent, reason, epoch }) {
 }
 
 /** @type {(past: Past, isNamed: boolean, labels: Labels) => HTMLElement} */
-function pastOf({ counterparty, count, total, latest }, isNamed, labels) {
+function pastOf({ counterparty, count, pending, total, latest }, isNamed, labels) {
   const lines = latest.map((paid) => {
     const until = new Date(Date.parse(paid.at) + 999).toISOString();
     return h('li', '', h('a', { href: `#/trail?${new URLSearchParams({ text: counterparty.slice(2), until })}` }, moment(paid.at)), h('span', '', money(paid)));
   });
-  const summary = count === '0' ? h('p', 'warning', 'This gate has never paid this address.') : h('p', '', `${plural(count, 'payment')} in any asset; ${money(total)} in all.`);
-  return h('div', 'past', isNamed && party(counterparty, labels), summary, lines.length > 0 && h('ul', '', ...lines));
+  const summary = count !== '0' && h('p', '', `${money(total)} in all. ${plural(count, 'payment')}, counting every asset.`);
+  const underWay = pending !== '0' && h('p', 'warning', `${plural(pending, 'payment')} reserved, on the way or of unknown outcome.`);
+  const never = !summary && !underWay && h('p', 'warning', 'This gate has never paid this address.');
+  return h('div', 'past', isNamed && party(counterparty, labels), summary, underWay, never, lines.length > 0 && h('ul', '', ...lines));
 }
 
 /** @param {Payment} payment */

@@ -16,7 +16,7 @@
  *   problems: { name: string, detail: string }[], reason: string | null, epoch: string | null, quorum: number,
  *   actionHash: string, policyVersion: string }} Particulars
  * @typedef {{ seq: number, at: string | null, event: string, detail: string }} Step
- * @typedef {{ counterparty: string, count: string, total: Money, latest: (Money & { at: string })[] }} Past
+ * @typedef {{ counterparty: string, count: string, pending: string, total: Money, latest: (Money & { at: string })[] }} Past
  * @typedef {{ brief: Brief, particulars: Particulars | null, recordHash: string | null, steps: Step[], twins: Brief[],
  *   past: Past[], payees: number, detail: string, labels: Labels,
  *   receipt: { transactionHash?: string, transactionLink?: string, confirmed?: boolean } }} Payment

@@ -55,7 +55,7 @@ function frame({ frozen, mode, place, unknown }) {
   else stand(mode, `${mode === 'live' ? 'Live' : 'Dry run, no money moves'} · ${place}`);
   freeze.disabled = frozen !== null;
   part('unknown').hidden = unknown.count === 0;
-  say(part('unknown'), `${atLeast(unknown)} of unknown outcome`);
+  say(part('unknown'), `Outcome unknown: ${atLeast(unknown)}`);
   const waiting = inbox.waiting();
   say(part('waiting'), waiting > 99 ? '99+' : waiting > 0 ? String(waiting) : '');
   document.title = waiting > 0 ? `(${waiting}) spendgate` : 'spendgate';
@@ -99,6 +99,13 @@ freeze.addEventListener('click', () => {
   ];
   confirmed({ title: 'Freeze this gate?', body, verb: 'Freeze', kind: 'primary danger', hasNote: true, order: (note) => ({ freeze: { note } }) });
 });
+for (const link of document.querySelectorAll('nav a, #unknown')) {
+  // A link to where one already is loads that view afresh.
+  link.addEventListener('click', () => {
+    origin = undefined;
+    if (pulse && link.getAttribute('href') === location.hash) route(pulse);
+  });
+}
 addEventListener('hashchange', () => pulse && route(pulse));
 
 if (hasCode()) beat();

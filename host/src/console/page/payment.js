@@ -6,13 +6,12 @@ import { confirmed } from './dialog.js';
 import { button, empty, fill, h, say } from './dom.js';
 import { causes, effects, history, ownWords, progress, smallPrint } from './evidence.js';
 import { ask, causeOf } from './gate.js';
-import { isApproved, moment, plural, stateChip, timeLeft } from './wording.js';
+import { cause, isApproved, moment, plural, stateChip, timeLeft } from './wording.js';
 
 /** @import { Payment, Pulse, View } from './gate.js' */
 
 /** @type {(payment: Payment, pulse: Pulse) => string | undefined} Why this machine cannot approve a hold. */
 function hindrance({ brief }, { key, whyNoKey, approvers }) {
-  if (isApproved(brief)) return 'Approved. It is paid when the agent asks again.';
   if (!key) return `You can only look: ${whyNoKey}`;
   if (!approvers.includes(key)) return 'You can only look: this machine’s key is not one of the gate’s approvers.';
   return brief.approvedBy.includes(key) ? `You approved. It needs ${plural(brief.quorum - brief.approvedBy.length, 'other approver')}.` : undefined;
@@ -80,7 +79,7 @@ export class PaymentPane {
     const { brief, particulars, labels } = payment;
     const does = effects(particulars ?? { effects: brief.effect ? [brief.effect] : [], call: null, signs: null, to: '' }, labels);
     const judged = particulars ? [causes(payment, particulars), ownWords(particulars)] : [ownWords(brief)];
-    fill(this.#body, this.#doubt, does, ...judged, history(payment), this.#progress, particulars && smallPrint(payment, particulars));
+    fill(this.#body, this.#doubt, does, ...judged, ...(brief.state === 'held' ? [history(payment), this.#progress] : [this.#progress, history(payment)]), particulars && smallPrint(payment, particulars));
   }
 
   /** @param {Payment} payment */
@@ -100,7 +99,9 @@ export class PaymentPane {
     const hasChanged = latest.recordHash !== null && latest.recordHash !== shown.recordHash;
     const quorum = shown.particulars?.quorum ?? 1;
     const hindered = latest.recordHash === null ? 'It is no longer held.' : hasChanged ? 'It was judged again, and is held anew.' : hindrance(latest, this.#pulse);
-    say(this.#advice, hindered ?? (quorum > 1 ? `${approvedBy.length} of ${quorum} approvals so far.` : 'Your approval is enough.'));
+    // One more can still sign, since the policy may have raised the quorum meanwhile.
+    const approved = !hasChanged && isApproved(latest.brief) && 'Approved. It is paid when the agent asks again.';
+    say(this.#advice, approved || (hindered ?? (quorum > 1 ? `${approvedBy.length} of ${quorum} approvals so far.` : 'Your approval is enough.')));
     this.#actions.hidden = shown.recordHash === null && !hasChanged;
     this.#redraw.hidden = !hasChanged;
     this.#approve.disabled = hindered !== undefined;
@@ -112,9 +113,10 @@ export class PaymentPane {
     const [id, { particulars, recordHash, labels = {} }] = [this.id, { ...this.#shown }];
     if (!particulars) return;
     const does = effects(particulars, labels);
+    const heldFor = h('p', 'warning', `Held for: ${[...new Set(particulars.problems.map(({ name }) => cause(name)))].join(', ')}`);
     const final = h('p', 'quiet', 'The same request will be refused from now on. The agent can read your note.');
     const isDone = await (answer === 'approve'
-      ? confirmed({ title: 'Approve this payment?', body: [does], verb: 'Sign approval', kind: 'primary', order: () => ({ approve: { id, recordHash } }) })
+      ? confirmed({ title: 'Approve this payment?', body: [does, heldFor], verb: 'Sign approval', kind: 'primary', order: () => ({ approve: { id, recordHash } }) })
       : confirmed({ title: 'Reject this payment?', body: [does, final], verb: 'Reject', kind: 'primary danger', hasNote: true, order: (note) => ({ reject: { id, note } }) }));
     if (!isDone) return;
     this.#advice.focus();

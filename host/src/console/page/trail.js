@@ -17,7 +17,7 @@ function tiles({ records, head, checked, flaw }, { bundle, gate, approvers }) {
   const expiry = bundle.expiresAt && h('span', '', ', until ', moment(bundle.expiresAt));
   const chain = flaw
     ? tile('Hash chain', h('span', 'chip alarm', 'Damaged'), flaw)
-    : tile('Hash chain', records ? `${plural(records, 'record')}, last ${checked} verified` : 'No records yet', head && h('span', { class: 'mono', title: head }, `head ${head}`));
+    : tile('Hash chain', records ? `${plural(records, 'record')}, ${checked === records ? 'all' : `last ${checked}`} verified` : 'No records yet', head && h('span', { class: 'mono', title: head }, `head ${head}`));
   chain.classList.toggle('flawed', Boolean(flaw));
   return [
     chain,
@@ -70,15 +70,16 @@ export function trail(query, pulse) {
   const isOfPayments = ['payments', 'unknown'].includes(search.kind);
   const { form, text } = searchForm(search);
   const [summary, list, none, reach] = [h('div', 'tiles'), h('ul', { class: 'trail', 'aria-label': 'Trail' }), h('div'), h('p', { class: 'quiet', role: 'status' })];
-  const more = button('Look further back', '', () => load());
+  let isLooking = false;
+  const more = button('Look further back', '', () => (more.ariaBusy ? (isLooking = false) : look()));
+  const element = h('div', 'page', summary, form, h('div', 'card', list, none), h('div', 'reach', reach, more));
   const shown = new Set();
   /** @type {number | null} */
   let before = null;
   let scanned = 0;
 
+  /** Resolves to whether the page that it loads has nothing, with older records left. */
   async function load() {
-    if (more.ariaBusy) return;
-    more.ariaBusy = 'true';
     try {
       const page = /** @type {Trail} */ (await ask({ view: { trail: { ...search, before } } }));
       if (page.chain) fill(summary, ...tiles(page.chain, pulse));
@@ -89,12 +90,23 @@ export function trail(query, pulse) {
       const advice = before !== null ? 'Older records have not been looked at yet.' : scanned > 0 || search.text ? 'Try other words, or every record.' : 'What the gate decides and does is listed here.';
       fill(none, list.childElementCount === 0 && empty(before === null ? 'Nothing to show' : 'Nothing so far', advice));
       say(reach, scanned === 0 ? '' : `Looked at ${plural(scanned, 'record')}${before === null ? ', back to the start' : `; ${figure(before)} are older`}.`);
+      return fresh.length === 0 && before !== null;
     } catch (error) {
       fill(none, empty('The trail cannot be shown', causeOf(error)));
+      return false;
     }
+  }
+
+  /** Goes on until something is found, it is told to stop or another view is on show. */
+  async function look() {
+    [isLooking, more.ariaBusy] = [true, 'true'];
+    while ((await load()) && isLooking && element.isConnected) say(more, 'Stop looking');
+    say(more, 'Look further back');
     more.ariaBusy = null;
   }
+
   more.hidden = true;
-  load().then(() => query.has('asked') && document.activeElement === document.body && text.focus());
-  return { element: h('div', 'page', summary, form, h('div', 'card', list, none), h('div', 'reach', reach, more)) };
+  look();
+  if (query.has('asked')) queueMicrotask(() => text.focus());
+  return { element };
 }

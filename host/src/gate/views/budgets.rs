@@ -17,6 +17,7 @@ use crate::request::Purpose;
 use crate::time::Time;
 
 const PLOT_STEPS: u64 = 48;
+const LEAST_AGENTS: usize = 8;
 const MOST_AGENTS: usize = 200;
 /// The totals do not keep agents' names, so those that have no token are found in the latest records.
 const RECORDS_FOR_NAMES: usize = 1000;
@@ -29,16 +30,6 @@ struct Decided {
 #[derive(Deserialize)]
 struct Asked {
     purpose: Purpose,
-}
-
-impl Course {
-    fn used(&self) -> Amount {
-        self.spent.last().copied().unwrap_or_default()
-    }
-
-    fn counted(&self) -> Amount {
-        self.used().saturating_add(self.reserved)
-    }
 }
 
 impl Look<'_> {
@@ -97,7 +88,7 @@ impl Look<'_> {
         let is_unused = self.course(&everyones, None, &[now])?.counted().0.is_zero();
         let (mut parts, mut unseen) = (Vec::new(), 0);
         for (index, agent) in agents.iter().enumerate().filter(|_| !is_unused) {
-            if index > 0 && (index >= MOST_AGENTS || !self.has_time()) {
+            if index >= LEAST_AGENTS && (index >= MOST_AGENTS || !self.has_time()) {
                 unseen = agents.len() - index;
                 break;
             }

@@ -135,15 +135,15 @@ impl Look<'_> {
         let question =
             |measure| Question { measure, scope: Scope::Counterparty(to.counterparty), window_seconds: u64::MAX };
         let spend = question(Measure::Spend { token: to.asset.token, chain_id: Some(to.chain_id) });
-        let ever = |question: &Question| -> Result<Amount> {
-            Ok(self.ledger.course(question, "", &[self.ledger.now()])?.spent.pop().unwrap_or_default())
-        };
+        let ever = |question: &Question| self.ledger.course(question, "", &[self.ledger.now()]);
+        let count = ever(&question(Measure::Count))?;
         let latest = self.ledger.latest_spend(&spend, MOST_PAST)?.into_iter();
         let latest = latest.map(|(at, amount)| merged([money(&to.asset, amount), json!({ "at": at })]));
         Ok(json!({
             "counterparty": to.counterparty.to_string(),
-            "count": ever(&question(Measure::Count))?,
-            "total": money(&to.asset, ever(&spend)?),
+            "count": count.used(),
+            "pending": count.reserved,
+            "total": money(&to.asset, ever(&spend)?.used()),
             "latest": latest.collect::<Vec<_>>(),
         }))
     }
