@@ -1,6 +1,6 @@
 //! Noticing, once for each crossing, that a budget is nearly used.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use alloy_primitives::{Address, U512};
@@ -12,14 +12,14 @@ use crate::error::Result;
 use crate::facts::{Measure, Scope};
 use crate::gate::{BudgetUse, Gate};
 use crate::json::Digest;
-use crate::module::Budget;
+use crate::module::{Budget, Description};
 use crate::time::Time;
 
 /// Spend leaves a window with no record, so a budget that was nearly used is looked at this often.
 pub(super) const SURVEY_EVERY: Duration = Duration::from_secs(60);
 
-/// The agents that have just spent, each with the token or None for the native coin.
-pub(super) type Spenders = HashSet<(String, Option<Address>)>;
+/// The agents that have just spent, each with its tokens, and None for the native coin.
+pub(super) type Spenders = BTreeMap<String, BTreeSet<Option<Address>>>;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,30 +61,41 @@ impl Budgets {
         // While the policy is broken nothing is spent, and the other notifications matter all the more.
         let Ok((_, policy)) = gate.describe() else { return Ok(()) };
         let percent = gate.settings().webhook.as_ref().map_or(100, Config::budget_percent);
-        for budget in policy.budgets {
-            for agent in self.to_measure(&budget, spenders, surveys) {
-                let Ok(usage) = gate.budget_use_for(&agent, budget.clone()) else { continue };
-                let name = name(&budget, &agent);
-                let was_told = self.0.remove(&name).is_some();
-                // It must fall by a tenth before it can cross again, or spend that hovers would be told each time.
-                if !reaches(&usage, percent * if was_told { 9 } else { 10 }) {
-                    continue;
-                }
-                if !was_told {
-                    tell(Notice::budget(Digest::of_parts(&[&cause.0, name.as_bytes()]), now, &agent, &usage));
-                }
-                self.0.insert(name, Crossing { agent, over_at: now.plus_seconds(budget.question.window_seconds) });
+        for (name, (agent, budget)) in self.to_measure(&policy, spenders, surveys) {
+            let Ok(usage) = gate.budget_use_for(&agent, budget) else { continue };
+            let was_told = self.0.remove(&name).is_some();
+            // It must fall by a tenth before it can cross again, or spend that hovers would be told each time.
+            if !reaches(&usage, percent * if was_told { 9 } else { 10 }) {
+                continue;
             }
+            if !was_told {
+                tell(Notice::budget(Digest::of_parts(&[&cause.0, name.as_bytes()]), now, &agent, &usage));
+            }
+            self.0.insert(name, Crossing { agent, over_at: now.plus_seconds(usage.budget.question.window_seconds) });
         }
         Ok(())
     }
 
-    /// The agents whose use of a budget may have changed. One that is shared goes by the empty name.
-    fn to_measure(&self, budget: &Budget, spenders: &Spenders, surveys: bool) -> BTreeSet<String> {
-        let counts = |token| budget.question.measure == Measure::Count || budget.asset.token == token;
-        let spent = spenders.iter().filter(|(_, token)| counts(*token));
-        let spent = spent.map(|(agent, _)| if budget.question.scope == Scope::Agent { agent.as_str() } else { "" });
-        let crossed = self.0.iter().filter(|(known, crossing)| surveys && **known == name(budget, &crossing.agent));
-        spent.chain(crossed.map(|(_, crossing)| crossing.agent.as_str())).map(str::to_owned).collect()
+    /// The budgets whose use may have changed, by name, each with its agent if it is not shared.
+    fn to_measure(
+        &self,
+        policy: &Description,
+        spenders: &Spenders,
+        surveys: bool,
+    ) -> BTreeMap<String, (String, Budget)> {
+        let surveyed = self.0.values().filter(|_| surveys).map(|crossing| &crossing.agent);
+        let mut found = BTreeMap::new();
+        for agent in spenders.keys().chain(surveyed).collect::<BTreeSet<_>>() {
+            for budget in policy.budgets_for(agent) {
+                let owner = if budget.question.scope == Scope::Agent { agent.as_str() } else { "" };
+                let is_spent = spenders.get(agent).is_some_and(|tokens| {
+                    budget.question.measure == Measure::Count || tokens.contains(&budget.asset.token)
+                });
+                if is_spent || surveys && self.0.contains_key(&name(&budget, owner)) {
+                    found.insert(name(&budget, owner), (owner.to_owned(), budget));
+                }
+            }
+        }
+        found
     }
 }

@@ -155,6 +155,7 @@ impl Notice {
         if let Some(proposal) = proposal.filter(|proposal| proposal.call.is_some()) {
             what.insert(0, format!("a call to {}", proposal.to));
         }
+        what.extend(payment.anchor.map(|anchor| format!("an anchor of the ledger on chain {}", anchor.chain_id)));
         // The agent's words come last, so that nothing after them could be its forgery.
         let mut lines = vec![format!("A payment {headline}.")];
         lines.extend(some_of(what).chain(why));
@@ -177,11 +178,9 @@ impl Notice {
         let (budget, used) = (&usage.budget, usage.used.total);
         let seconds = budget.question.window_seconds;
         let window = jiff::SignedDuration::from_secs(seconds.try_into().unwrap_or(i64::MAX));
-        let (show, chain_id): (&dyn Fn(_) -> String, _) = match budget.question.measure {
-            Measure::Spend { chain_id, .. } => (&|amount| budget.asset.show(amount), chain_id),
-            Measure::Count => (&|count| format!("{count} payments"), None),
-        };
-        let [shown, cap, left] = [used, budget.per_window, usage.left()].map(|amount| short(&show(amount)));
+        let chain_id = if let Measure::Spend { chain_id, .. } = budget.question.measure { chain_id } else { None };
+        let [shown, cap, left] =
+            [used, budget.per_window, usage.left()].map(|amount| short(&budget.asset.show(amount)));
         let mut lines = vec![format!("A budget is nearly used: {shown} of {cap} per {window:#}, with {left} left.")];
         lines.extend(chain_id.map(|id| format!("Chain: {id}")));
         match budget.question.scope {

@@ -1,6 +1,6 @@
 //! Finding what people should hear of in the records that have not been read yet.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::gate::{Filter, Gate};
 use crate::json::Digest;
-use crate::payment::State;
+use crate::payment::{Payment, State};
 use crate::record::Record;
 use crate::time::Time;
 
@@ -99,7 +99,7 @@ impl Reader {
             before: Some(head.map_or(0, |head| head.seq + 1)),
             ..Filter::default()
         };
-        let mut spenders = HashSet::new();
+        let mut spenders = Spenders::new();
         gate.lines(&unread, |_, line| {
             // Damage is for `verify` to report.
             let Ok(record) = Record::parse(line) else { return Ok(true) };
@@ -114,12 +114,10 @@ impl Reader {
             Ok(true)
         })?;
         for (id, due) in self.open.iter_mut().filter(|(_, due)| due.is_some_and(|due| due <= now)) {
-            *due = None;
-            gate.payment(*id)?
-                .iter()
-                .filter(|payment| payment.state.is_open())
-                .map(Notice::unknown)
-                .for_each(&mut *tell);
+            let payment = gate.payment(*id)?.filter(|payment| payment.state.is_open());
+            // A signature that was handed out rightly waits to be used.
+            *due = payment.as_ref().is_some_and(Payment::is_issued).then(|| now.plus_seconds(ABANDONED_SECONDS));
+            payment.iter().filter(|_| due.is_none()).map(Notice::unknown).for_each(&mut *tell);
         }
         let cause = self.last.map(|last| last.hash).unwrap_or_default();
         self.budgets.measure(gate, &spenders, cause, now, surveys, tell)
@@ -129,9 +127,13 @@ impl Reader {
     fn track_open(&mut self, record: &Record) {
         let Some(id) = record.id else { return };
         let due = match record.event {
-            Event::Sending { .. } => record.at.plus_seconds(ABANDONED_SECONDS),
+            Event::Sending { .. } | Event::Signed { .. } => record.at.plus_seconds(ABANDONED_SECONDS),
             Event::Unknown { .. } => Time::default(),
-            Event::Unsent { .. } | Event::Executed { .. } | Event::Failed { .. } | Event::Resolved { .. } => {
+            Event::Unsent { .. }
+            | Event::Executed { .. }
+            | Event::Anchored { .. }
+            | Event::Failed { .. }
+            | Event::Resolved { .. } => {
                 self.open.remove(&id);
                 return;
             }
@@ -158,8 +160,9 @@ impl Reader {
             tell(Notice::policy_changed(record, version));
         }
         if decision.clears() {
-            let agent = decision.request.agent();
-            spenders.extend(decision.effects.iter().map(|effect| (agent.to_owned(), effect.asset.token)));
+            // Its fee may count against the native coin.
+            let tokens = decision.effects.iter().map(|effect| effect.asset.token).chain([None]);
+            spenders.entry(decision.request.agent().to_owned()).or_default().extend(tokens);
         } else if let (Verdict::NeedsApproval, Some(id)) = (decision.verdict, record.id)
             && let Some(payment) = gate.payment(id)?
             && matches!(payment.state, State::Held | State::Lapsed)

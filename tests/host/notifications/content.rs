@@ -9,7 +9,7 @@ use spendgate::{Gate, Purpose, Request, State, Time};
 use super::receiver::{Receiver, TOKEN, configure, signature};
 use super::{kinds, notified};
 use crate::asking::{LARGE, PAYEE, SMALL, ask, held, id_of, set_policy, staffed};
-use crate::publisher::{Publisher, caps};
+use crate::publisher::{Publisher, caps, with};
 use crate::scripted::{End, Scripted};
 use crate::site::{Dial, Site};
 
@@ -197,6 +197,23 @@ async fn a_budget_is_told_once_for_each_crossing() {
             "step {step}"
         );
     }
+}
+
+#[test]
+fn each_agents_own_budgets_are_told_apart() {
+    let budgets =
+        json!([{ "each": "agent", "max": 100, "per": "day" }, { "agent": "payroll", "max": 1000, "per": "day" }]);
+    let limits = json!([{ "each": "agent", "max": 2, "per": "hour" }]);
+    let site = Site::with_policy(&with(caps(1000, 9000), json!({ "budgets": budgets, "paymentLimits": limits })));
+    let receiver = Receiver::of(&site, "");
+    for (agent, wei) in [("buyer", "90"), ("payroll", "91"), ("payroll", "1"), ("other", "2")] {
+        site.run(&ask("propose", wei, &["--agent", agent])).exits(0);
+    }
+    let mut told: Vec<_> = notified(&site, &receiver).iter().map(|post| post.text().to_owned()).collect();
+    told.sort();
+    assert_eq!(told.len(), 2, "{told:#?}");
+    assert!(told[0].contains("0.00000000000000009 ETH of") && told[0].ends_with("Agent: buyer"), "{told:#?}");
+    assert!(told[1].contains("2 payments of 2 payments per 1h") && told[1].ends_with("Agent: payroll"), "{told:#?}");
 }
 
 #[tokio::test]
