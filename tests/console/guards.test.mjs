@@ -35,7 +35,7 @@ test('a request needs the code, a loopback Host and no other Origin', async (t) 
   assert.deepEqual(await Promise.all(refused.map(async ([headers]) => [headers, ...(await freeze(url, headers))])), refused);
   assert.equal((await office.site.json(['status'])).frozen, false);
   assert.deepEqual(await freeze(url, { authorization: `Bearer ${code.toUpperCase()}` }), [200, undefined]);
-  assert.equal((await office.site.json(['status'])).frozen, true);
+  assert.deepEqual([(await office.site.json(['status'])).frozen, (await office.records('frozen')).length], [true, 1]);
 });
 
 test('the code is in no URL, cookie or referrer, and another port cannot frame or call the page', async (t) => {

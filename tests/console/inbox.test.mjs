@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { ANA, approve, BO, buttonOf, confirm, HOLDING, HOSTILE, offices, rowOf, STEERING, STRANGER, WAYS } from './office.mjs';
+import { ANA, approve, BO, buttonOf, confirm, HOSTILE, offices, rowOf, STEERING, STRANGER, WAYS } from './office.mjs';
 
 const open = offices();
 
@@ -115,7 +115,7 @@ describe('in any case', { concurrency: 3 }, () => {
     const before = await places();
 
     // The newcomer lapses soonest, so by urgency it would come first.
-    office.site.store('policy.json', JSON.stringify({ ...HOLDING, approvalTtlSeconds: 600 }));
+    await office.setPolicy({ approvalTtlSeconds: 600 });
     const third = await office.propose('0.012eth');
     await office.site.json(['reject', first.id]);
     await office.site.json(['freeze']);
@@ -134,7 +134,7 @@ describe('in any case', { concurrency: 3 }, () => {
     await buttonOf(page, 'Approve').click();
     // Under this policy the payee resembles a listed address, which is a new reason to hold.
     const listed = office.site.payee.toLowerCase().replace(/(?<=^.{12}).{20}/, '0'.repeat(20));
-    office.site.store('policy.json', JSON.stringify({ ...HOLDING, contracts: { [listed]: { name: 'router', chains: [84532] } } }));
+    await office.setPolicy({ contracts: { [listed]: { name: 'router', chains: [84532] } } });
     await office.site.json(['execute', id], 4);
 
     await page.getByRole('button', { name: 'Sign approval' }).click();

@@ -37,7 +37,7 @@ function person() {
 export const [ANA, BO, CY, STRANGER] = [person(), person(), person(), person()];
 
 /** Ether is held from 0.005, and needs two of the three approvers from 0.02. */
-export const HOLDING = {
+const HOLDING = {
   ...POLICY,
   maxPerTxWei: '0.05eth',
   maxPerDayWei: '0.2eth',
@@ -48,11 +48,11 @@ export const HOLDING = {
 
 /** @type {Promise<Browser> | undefined} */
 let browser;
+after(async () => (await browser)?.close());
 
 /** Returns the function that opens an office for one test of the calling file. */
 export function offices() {
   const open = onSharedChain();
-  after(async () => (await browser)?.close());
   return async (/** @type {TestContext} */ t, /** @type {Way} */ way, policy = {}) => {
     const office = new Office(t, await open(t, { policy: { ...HOLDING, ...policy }, env: { SPENDGATE_RAIL: 'keeperhub' } }));
     if (way === 'serve') await office.serve();
@@ -88,7 +88,7 @@ export class Office {
     mkdirSync(dir, { mode: 0o700 });
     const keyFile = join(dir, 'approver.key');
     if (who) writeFileSync(keyFile, who.privateKey.export({ type: 'pkcs8', format: 'der' }).toString('base64'), { mode: 0o600 });
-    return { PI_CRYPTO_GATE_APPROVER_KEY: keyFile, ...(this.served && { ...this.served.thin(), SPENDGATE_URL: url, SPENDGATE_HOME: dir }) };
+    return { PI_CRYPTO_GATE_APPROVER_KEY: keyFile, ...(this.served && { ...this.served.thin(), SPENDGATE_URL: url, SPENDGATE_HOME: dir, SPENDGATE_LEDGER: undefined }) };
   }
 
   /** @type {() => Promise<(changes?: object) => Promise<any>>} An agent's MCP call for 0.01 ether, unless `changes` say otherwise. */
@@ -103,6 +103,13 @@ export class Office {
   propose(amount, more = {}, code = 0, command = 'propose') {
     const flags = Object.entries({ to: this.site.payee, amount, chain: String(CHAIN_ID), reason: `for ${amount}`, ...more });
     return this.site.json([command, ...flags.flatMap(([name, value]) => [`--${name}`, value])], code);
+  }
+
+  /** @param {object} changes to the usual policy */
+  async setPolicy(changes) {
+    const file = join(this.site.work, 'next-policy.json');
+    writeFileSync(file, JSON.stringify({ ...HOLDING, ...changes }));
+    await this.site.json(['policy', 'set', file]);
   }
 
   /** @type {(event: string) => Promise<any[]>} */
@@ -169,3 +176,16 @@ export async function confirm(page, first, second, note) {
 
 /** @param {Page} page */
 export const approve = (page) => confirm(page, 'Approve', 'Sign approval');
+
+/** @type {(page: Page, name: string) => Promise<void>} Checks that it fits a wide screen and a narrow one, and keeps pictures if asked to. */
+export async function inspect(page, name) {
+  for (const [size, width, height] of /** @type {const} */ ([['narrow', 375, 740], ['wide', 1240, 800]])) {
+    await page.setViewportSize({ width, height });
+    const overflowing = `[...document.querySelectorAll('html, header, main, .scroll, dialog')].filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.tagName + part.className)`;
+    assert.deepEqual(await page.evaluate(overflowing), [], `${name}, ${size}`);
+    for (const colorScheme of process.env.SCREENSHOTS ? /** @type {const} */ (['dark', 'light']) : []) {
+      await page.emulateMedia({ colorScheme });
+      await page.screenshot({ path: join(String(process.env.SCREENSHOTS), `${name}-${size}-${colorScheme}.png`) });
+    }
+  }
+}

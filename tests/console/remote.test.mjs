@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
 import { Served } from '../serve/served.mjs';
-import { ANA, BO, CY, HOLDING, offices, STRANGER } from './office.mjs';
+import { ANA, BO, CY, offices, STRANGER } from './office.mjs';
 
 /** @import { KeyObject } from 'node:crypto' */
 /** @import { AddressInfo } from 'node:net' */
@@ -97,7 +97,7 @@ describe('against a server', { concurrency: 3 }, () => {
     }
     const body = JSON.stringify({ view: { payment: id } });
     assert.equal((await served.ask(undefined, PATH, body, await proof(served, ANA, body))).body.answer.brief.state, 'held');
-    office.site.store('policy.json', JSON.stringify({ ...HOLDING, approvers: [BO.key, CY.key] }));
+    await office.setPolicy({ approvers: [BO.key, CY.key] });
     assert.equal((await served.ask(undefined, PATH, body, await proof(served, ANA, body))).status, 401);
   });
 

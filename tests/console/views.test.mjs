@@ -1,11 +1,10 @@
 // What each view shows of an empty gate and of a busy one.
 
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import { test } from 'node:test';
 import { until } from '../keeperhub/site.mjs';
 import { ADDRESSES } from '../stand-in/index.mjs';
-import { ANA, BO, buttonOf, HOSTILE, offices, rowOf, WAYS } from './office.mjs';
+import { ANA, BO, buttonOf, HOSTILE, inspect, offices, rowOf, WAYS } from './office.mjs';
 
 /** @import { Page } from 'playwright-core' */
 /** @import { Office } from './office.mjs' */
@@ -20,23 +19,10 @@ const BUSY = {
   tokens: { [ADDRESSES.usdc]: { symbol: 'USDC', decimals: 6, maxPerTx: '100.0', maxPerDay: '250.0', requireApprovalOver: '50.0' } },
 };
 
-/** @type {(page: Page, name: string) => Promise<void>} Checks that it fits a wide screen and a narrow one, and keeps pictures if asked to. */
-async function inspect(page, name) {
-  for (const [size, width, height] of /** @type {const} */ ([['narrow', 375, 740], ['wide', 1240, 800]])) {
-    await page.setViewportSize({ width, height });
-    const overflowing = `[...document.querySelectorAll('html, header, main, .scroll, dialog')].filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.tagName + part.className)`;
-    assert.deepEqual(await page.evaluate(overflowing), [], `${name}, ${size}`);
-    for (const colorScheme of process.env.SCREENSHOTS ? /** @type {const} */ (['dark', 'light']) : []) {
-      await page.emulateMedia({ colorScheme });
-      await page.screenshot({ path: join(String(process.env.SCREENSHOTS), `${name}-${size}-${colorScheme}.png`) });
-    }
-  }
-}
-
 /** @type {(page: Page, name: string) => Promise<void>} */
 const visit = (page, name) => page.getByRole('navigation').getByRole('link', { name }).click();
 
-/** @param {Office} office Pays through the past day and a half. */
+/** @param {Office} office Pays through a day and a half, and leaves the clock at its end. */
 async function payHistory(office) {
   const payments = /** @type {const} */ ([
     [36, '0.004eth', HOSTING, 'ops', 'Hosting, first week'],
@@ -47,12 +33,12 @@ async function payHistory(office) {
     [6, '30.0', HOSTING, 'ops', 'Object storage'],
     [3, '0.004eth', DATA, 'research', 'Options chain'],
   ]);
-  const now = Date.now();
+  const now = Date.now() + 37 * 3600_000;
   for (const [index, [hoursAgo, amount, to, agent, reason]] of payments.entries()) {
     office.site.setClock(new Date(now - hoursAgo * 3600_000).toISOString());
     await office.propose(amount, { to, agent, reason, epoch: `inv-${101 + index}`, ...(!amount.endsWith('eth') && { token: ADDRESSES.usdc }) }, 0, 'pay');
   }
-  office.site.setClock(new Date().toISOString());
+  office.site.setClock(new Date(now).toISOString());
 }
 
 test('an unused gate says what will appear', async (t) => {

@@ -67,6 +67,10 @@ impl Local {
         let location = self.settings.candidates()?.into_iter().next();
         let location = location.ok_or_else(|| Error::Fault("no ledger fits".to_owned()))?;
         let is_unused = self.settings.home.is_unused(&location);
+        if is_unused && matches!(order, Order::Freeze { .. }) {
+            // Looking starts no ledger, but a freeze needs one to be recorded in.
+            return order.carry_out(&mut Views::new(Gate::inspect(self.settings.clone(), location)?), None);
+        }
         let kept = &mut *self.views.lock().unwrap_or_else(PoisonError::into_inner);
         let views = match kept.take() {
             Some((views, was_unused)) if was_unused == is_unused && *views.gate().location() == location => views,

@@ -34,9 +34,9 @@ export function effects({ effects, call, to, signs }, labels) {
   const [name, chainId] = [h('code', '', call?.function ?? 'an unknown function'), effects[0]?.chainId];
   const callee = isToken ? [h('p', 'quiet', 'By calling ', name, ' at the token')] : [h('p', 'quiet', 'By calling ', name, chainId && ` on ${chain(chainId)},`, ' at'), party(to, labels)];
   const signed = signs && h('div', 'signs', h('h3', '', 'Signs this, and sends no transaction'), h('ul', '', ...signs.map((line) => h('li', 'mono', h('bdi', '', line)))));
-  const headline = moves.length !== 1 && h('p', 'amount', moves.length > 1 ? `${moves.length} effects in one call` : call ? 'Contract call' : 'Unreadable request');
+  const headline = moves.length !== 1 && h('p', 'amount', moves.length > 1 ? `${moves.length} effects in one call` : signs ? 'Signature' : call ? 'Contract call' : 'Unreadable request');
   // What was not read comes first, where no number of effects can push it out of sight.
-  return h('div', moves.length > 1 ? 'effects several' : 'effects', headline, ...unread, ...moves.map((each) => effect(each, labels)), call && h('div', 'effect', ...callee), signed);
+  return h('div', moves.length > 1 ? 'effects several' : 'effects', headline, ...unread, ...moves.map((each) => effect(each, labels)), signed || (call && h('div', 'effect', ...callee)));
 }
 
 /** @type {(text: string | null) => HTMLElement} */

@@ -5,8 +5,8 @@
  * @typedef {{ amount: string, symbol: string, token: string | null }} Money in whole units
  * @typedef {Money & { class: string, chainId: string, counterparty: string }} Effect
  * @typedef {{ id: string, steps: number, state: string, inDoubt: boolean, since: string, expiresAt: string | null,
- *   effect: Effect | null, effects: number, isCall: boolean, agent: string, reason: string | null, epoch: string,
- *   heldFor: string[], approvedBy: string[], quorum: number }} Brief
+ *   effect: Effect | null, effects: number, isCall: boolean, isSignature: boolean, agent: string, reason: string | null,
+ *   epoch: string, heldFor: string[], approvedBy: string[], quorum: number }} Brief
  * @typedef {{ count: number, isAll: boolean }} Count
  * @typedef {{ now: string, gate: string, mode: string, records: number, frozen: string | null, approvers: string[],
  *   bundle: { name: string, version: number, expiresAt: string | null, policyVersion: string }, held: Count,

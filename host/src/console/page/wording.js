@@ -73,9 +73,9 @@ export function stateChip(brief) {
 }
 
 /** @param {Brief} brief what it does, in a few words */
-export function gist({ effect, effects, isCall }) {
+export function gist({ effect, effects, isCall, isSignature }) {
   if (!effect) return 'Unreadable request';
-  const first = effect.class === 'allowance' ? `Allow ${money(effect)}` : isCall && effect.amount === '0' ? 'Contract call' : money(effect);
+  const first = effect.class === 'allowance' ? `Allow ${money(effect)}` : isCall && effect.amount === '0' ? (isSignature ? 'Signature' : 'Contract call') : money(effect);
   return effects > 1 ? `${first} and ${effects - 1} more` : first;
 }
 

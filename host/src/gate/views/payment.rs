@@ -106,6 +106,7 @@ impl Look<'_> {
             "effect": effects.first().copied().map(effect),
             "effects": effects.len(),
             "isCall": decision.is_some_and(|decision| decision.proposal.call.is_some()),
+            "isSignature": decision.is_some_and(|decision| decision.request.signing.is_some()),
             "agent": brief(&payment.agent),
             "reason": decision.and_then(|decision| decision.request.reason()).map(brief),
             "epoch": brief(payment.epoch()),
