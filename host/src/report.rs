@@ -115,6 +115,9 @@ pub fn consequences(effects: &[Effect], proposal: Option<&Proposal>) -> Vec<Stri
 impl Payment {
     /// What it does, in a line for each effect.
     pub fn consequences(&self) -> Vec<String> {
+        if let Some(anchor) = self.anchor {
+            return vec![format!("anchor of {} records on chain {}", anchor.head.count, anchor.chain_id)];
+        }
         consequences(&self.effects, self.decision.as_ref().map(|decision| &decision.proposal))
     }
 }
@@ -141,6 +144,9 @@ pub struct Brief<'a> {
     execution_id: Option<&'a str>,
     transaction_hash: Option<&'a str>,
     transaction_link: Option<&'a str>,
+    /// On the wallet rail, the network's fee in wei. Until the payment ends, the most that it can be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fee: Option<Amount>,
     /// Whether the gate saw the outcome at a node of its own choosing.
     confirmed: bool,
     /// Why it failed, is unknown or was rejected.
@@ -165,6 +171,7 @@ impl<'a> Brief<'a> {
             execution_id: receipt.execution_id.as_deref(),
             transaction_hash: receipt.transaction_hash.as_deref(),
             transaction_link: receipt.transaction_link.as_deref(),
+            fee: payment.fee.map(|fee| fee.amount),
             confirmed: receipt.confirmed,
             detail: Some(payment.detail.as_str()).filter(|detail| !detail.is_empty()),
         }

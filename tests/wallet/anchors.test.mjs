@@ -8,6 +8,7 @@ import { encodeFunctionData, parseAbi, parseAbiItem, parseEther } from 'viem';
 import { CHAIN_ID, POLICY, Site, until } from '../keeperhub/site.mjs';
 import { Served } from '../serve/served.mjs';
 import { artifacts } from '../stand-in/compile.mjs';
+import { forge } from './forgery.mjs';
 import { refusing } from './node.mjs';
 import { Wallet } from './wallet.mjs';
 
@@ -47,7 +48,8 @@ describe('an anchor', { concurrency: 4 }, () => {
     copyFileSync(join(honest.site.home, 'gate.key'), join(forger.site.home, 'gate.key'));
     for (const epoch of ['another', 'history']) await forger.pay(0, epoch);
     await forger.site.json(['verify', '--offline', '--pubkey', publicKey]);
-    const file = await exported(forger.site, 'forged.jsonl');
+    const file = await forge(honest, ({ request }) => request && (request.purpose.agent = 'someone else'));
+    await forger.site.json(['verify', file, '--pubkey', publicKey], 0, stranger(forger.site));
     for (const found of [
       await forger.site.json(['verify'], 4),
       await forger.site.json(['verify', file, '--pubkey', publicKey, '--rpc-url', honest.node.url], 4, stranger(forger.site)),
@@ -87,7 +89,7 @@ describe('an anchor', { concurrency: 4 }, () => {
   test('is refused where there is no contract, and goes to the one that is configured', async (t) => {
     const wallet = await Wallet.open(t);
     await wallet.pay();
-    assert.match((await wallet.site.json(['anchor'], 4)).error.message, /has no contract/);
+    assert.match((await wallet.site.json(['anchor'], 4)).message, /has no contract/);
     const contract = '0x0000000000000000000000000000000000003722';
     await wallet.install('Poster', contract);
     wallet.site.store('config.toml', `[anchor]\ncontract = "${contract}"`);

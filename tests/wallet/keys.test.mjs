@@ -15,8 +15,8 @@ describe("the wallet's key", { concurrency: 4 }, () => {
     const wallet = await Wallet.open(t);
     assert.equal((await wallet.pay(0, 'first', {}, { SPENDGATE_RAIL: undefined })).mode, 'dry-run');
     assert.deepEqual(wallet.node.calls, []);
-    assert.match((await wallet.pay(2, 'first', {}, { SPENDGATE_PRIVATE_KEY: undefined })).error.message, /needs SPENDGATE_PRIVATE_KEY/);
-    assert.match((await wallet.pay(2, 'first', {}, { SPENDGATE_RPC_URL: undefined })).error.message, /needs SPENDGATE_RPC_URL/);
+    assert.match((await wallet.pay(2, 'first', {}, { SPENDGATE_PRIVATE_KEY: undefined })).message, /needs SPENDGATE_PRIVATE_KEY/);
+    assert.match((await wallet.pay(2, 'first', {}, { SPENDGATE_RPC_URL: undefined })).message, /needs SPENDGATE_RPC_URL/);
   });
 
   test('opens from an encrypted keystore, and then goes with the stored URL alone', async (t) => {
@@ -25,7 +25,7 @@ describe("the wallet's key", { concurrency: 4 }, () => {
     site.store('treasury.json', encryptKeystoreJsonSync({ address: wallet.account.address, privateKey: key }, 'open sesame', { scrypt: { N: 16 } }));
     site.store('config.toml', `rail = "wallet"\n[rpc_urls]\n84532 = "${node.url}"\n[wallet]\nkeystore = "treasury.json"`);
     /** @type {(changes: import('../keeperhub/site.mjs').Variables) => Promise<string>} */
-    const refusal = async (changes) => (await wallet.pay(2, 'first', {}, { ...STORED, ...changes })).error.message;
+    const refusal = async (changes) => (await wallet.pay(2, 'first', {}, { ...STORED, ...changes })).message;
     assert.match(await refusal({}), /needs SPENDGATE_KEYSTORE_PASSWORD/);
     assert.match(await refusal({ SPENDGATE_KEYSTORE_PASSWORD: 'wrong' }), /not a version 3 keystore with this password/);
     site.store('keystore.password', 'open sesame\r\n');
@@ -39,7 +39,7 @@ describe("the wallet's key", { concurrency: 4 }, () => {
     const wallet = await Wallet.open(t, { policy: undefined });
     wallet.site.store('wallet.key', `${wallet.key}\n`);
     wallet.site.store('config.toml', `rpc_url = "${wallet.node.url}"`);
-    assert.match((await wallet.pay(2, 'first', {}, STORED)).error.message, /pinned/);
+    assert.match((await wallet.pay(2, 'first', {}, STORED)).message, /pinned/);
     assert.deepEqual(wallet.node.sent(), []);
   });
 
@@ -48,6 +48,8 @@ describe("the wallet's key", { concurrency: 4 }, () => {
     assert.match(JSON.stringify(await wallet.site.json(['doctor'])), new RegExp(`${wallet.account.address}.*holds 10 of the coin`));
     await wallet.chain.setBalance(wallet.account.address, 0n);
     assert.match(JSON.stringify(await wallet.site.json(['doctor'], 4)), /insufficient funds/);
+    wallet.site.store('config.toml', '[anchor]\nevery_seconds = 3600');
+    assert.match(JSON.stringify(await wallet.site.json(['doctor'], 4)), /has no contract/);
     assert.deepEqual(wallet.node.sent(), []);
   });
 

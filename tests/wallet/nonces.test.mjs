@@ -14,7 +14,6 @@ const dropping = ([raw]) => ({ result: keccak256(raw) });
 async function strand(wallet) {
   wallet.node.hooks.eth_sendRawTransaction = dropping;
   let payment;
-  // On a busy machine a brief call may end before anything is signed.
   while (wallet.node.sent().length === 0) payment = await wallet.pay(5);
   delete wallet.node.hooks.eth_sendRawTransaction;
   return payment;
@@ -61,6 +60,13 @@ describe('a transaction of the wallet', { concurrency: 4 }, () => {
     assert.equal(wallet.node.sent().length, 1);
   });
 
+  test('is not outbid past the fee cap', async (t) => {
+    const wallet = await Wallet.open(t, { config: '[wallet]\nstuck_seconds = 1\nmax_fee_gwei = 65_000' });
+    wallet.node.hooks.eth_sendRawTransaction = dropping;
+    await until(async () => /over the cap of 0\.000065/.test((await wallet.pay(5)).detail));
+    for (const { gas = 0n, maxFeePerGas = 0n } of wallet.node.sent().map((raw) => parseTransaction(raw))) assert(gas * maxFeePerGas <= parseGwei('65000'));
+  });
+
   test('that the node refuses stays counted, and is cancelled once the wallet cannot pay it', async (t) => {
     const wallet = await Wallet.open(t, { config: PATIENT });
     wallet.node.hooks.eth_sendRawTransaction = refusing('not today');
@@ -94,7 +100,7 @@ describe('a transaction of the wallet', { concurrency: 4 }, () => {
     const { id } = await strand(wallet);
     const [stranded] = wallet.node.sent();
     wallet.node.hooks.eth_sendRawTransaction = (params, forward) => (params[0] === stranded ? dropping(params, forward) : forward());
-    await wallet.pay(5, 'second', { amount: '7' });
+    await until(async () => /waits for nonce 0/.test((await wallet.pay(5, 'second', { amount: '7' })).detail));
     await wallet.site.json(['resolve', id, '--unpaid']);
     await wallet.pay(0, 'second', { amount: '7' });
     assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, 7n]);

@@ -7,6 +7,7 @@ import { describe, test } from 'node:test';
 import { encodeFunctionData, erc20Abi, parseEther, parseGwei, parseTransaction, toHex } from 'viem';
 import { POLICY } from '../keeperhub/site.mjs';
 import { ADDRESSES } from '../stand-in/index.mjs';
+import { forge } from './forgery.mjs';
 import { AMOUNT, Wallet } from './wallet.mjs';
 
 const USDC = { token: ADDRESSES.usdc, amount: '5.0' };
@@ -19,7 +20,7 @@ describe('the wallet rail', { concurrency: 4 }, () => {
     const again = await wallet.pay();
     assert.deepEqual([again.deduplicated, again.transactionHash], [true, paid.transactionHash]);
     assert.equal(await wallet.received(), AMOUNT);
-    assert((await wallet.outflow()) > AMOUNT);
+    assert.equal(await wallet.outflow(), AMOUNT + BigInt(paid.fee));
     assert.equal(await wallet.counted(), await wallet.outflow());
     await wallet.checkHistory();
   });
@@ -49,10 +50,8 @@ describe('the wallet rail', { concurrency: 4 }, () => {
   test('does not settle a token transfer that has no Transfer log', async (t) => {
     const wallet = await Wallet.open(t);
     await wallet.install('SilentToken', ADDRESSES.usdc);
-    const { state, detail } = await wallet.pay(5, 'silent', USDC);
-    assert.equal(state, 'unknown');
+    assert.match((await wallet.pay(5, 'silent', USDC, {})).detail, /no Transfer log/);
     await wallet.site.json(['reconcile'], 5);
-    assert.match((await wallet.records()).at(-1).detail, /no Transfer log/, detail);
   });
 
   test('frees a reverted payment, and keeps its fee counted', async (t) => {
@@ -100,6 +99,19 @@ describe('the wallet rail', { concurrency: 4 }, () => {
     assert.deepEqual([...new Set(runs.map(({ code }) => code))].sort(), [0, 3]);
     assert((await wallet.outflow()) <= limit);
     await wallet.checkHistory();
+  });
+
+  test('has its verdict on a fee run again by a replay', async (t) => {
+    const wallet = await Wallet.open(t);
+    await wallet.pay();
+    /** @type {(change: (costing: any) => void, code: number) => Promise<any>} */
+    const replayed = async (change, code) => {
+      const file = await forge(wallet, ({ costing }) => costing && change(costing));
+      return wallet.site.json(['verify', file, '--replay'], code);
+    };
+    await replayed(() => {}, 0);
+    assert.match((await replayed((costing) => (costing.facts.answers[0].total = String(parseEther('0.05'))), 4)).detail, /allows a fee, but/);
+    assert.match((await replayed((costing) => (costing.added = '1'), 4)).detail, /another fee than it offers/);
   });
 
   test("reserves and counts a rollup's data fee", async (t) => {

@@ -178,6 +178,7 @@ fn examine(mut settings: Settings) -> Vec<Diagnosis> {
         found.push(diagnosis("rail", Ok("dry-run; nothing is sent".to_owned())));
     }
     found.extend(block_on(gate.diagnose()).unwrap_or_default());
+    found.extend(block_on(async { Ok(gate.diagnose_anchoring().await) }).ok().flatten());
     found
 }
 

@@ -13,7 +13,9 @@ use crate::home::Anchoring;
 use crate::ledger::chain::Flaw;
 use crate::ledger::{Head, Transaction};
 use crate::payment::Payment;
-use crate::rail::{Posted, anchors};
+use crate::rail::{Diagnosis, Posted, anchors};
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(60);
 
 impl Gate {
     /// Publishes the head as it is now, and returns the attempt as it stands when it ends or time
@@ -40,15 +42,40 @@ impl Gate {
                     .is_none_or(|last| !last.state.is_open() || last.transactions.is_empty()))
         };
         while self.0.rail.is_some() {
+            let mut pause = pause;
             match self.anchor_if(&place, is_due).await {
                 Ok(Some(Payment { id, detail, .. })) if !detail.is_empty() => {
                     tracing::warn!(%id, detail, "an anchor is not onchain")
                 }
-                Err(error) => tracing::error!(%error, "the head cannot be anchored"),
                 Ok(_) => {}
+                Err(error) => {
+                    tracing::error!(%error, "the head cannot be anchored");
+                    pause = pause.max(PAUSE_AFTER_ERROR);
+                }
             }
             tokio::time::sleep(pause.min(Duration::from_secs(seconds))).await;
         }
+    }
+
+    /// The chain to anchor on, if a post there would publish anything.
+    async fn anchor_chain(&self, place: &Anchoring) -> Result<u64> {
+        let chain_id = match (place.chain_id, self.describe()?.1.chain_ids.as_slice()) {
+            (Some(chain_id), _) | (None, &[chain_id]) => chain_id,
+            _ => {
+                let message = "say on which chain to anchor, with --chain or `chain_id` under [anchor] in config.toml";
+                return Err(Error::Config(message.to_owned()));
+            }
+        };
+        let checked = anchors::check_contract(self.settings().nodes(), chain_id, place.contract).await;
+        checked.map(|()| chain_id).map_err(|cause| Error::refused("anchor_unavailable", cause))
+    }
+
+    /// Checks `[anchor]`, if the settings have it.
+    pub async fn diagnose_anchoring(&self) -> Option<Diagnosis> {
+        let place = self.settings().anchor?;
+        let when = place.every_seconds.map_or("by hand".to_owned(), |seconds| format!("every {seconds} seconds"));
+        let found = self.anchor_chain(&place).await.map(|id| format!("at {} on chain {id}, {when}", place.contract));
+        Some(Diagnosis::new("anchoring", found.map_err(|error| error.to_string())))
     }
 
     async fn anchor_if(
@@ -65,15 +92,7 @@ impl Gate {
         if !self.core().ledger.read(is_due)? {
             return Ok(None);
         }
-        let (chain_id, contract) = match (place.chain_id, self.describe()?.1.chain_ids.as_slice()) {
-            (Some(chain_id), _) | (None, &[chain_id]) => (chain_id, place.contract),
-            _ => {
-                let message = "say on which chain to anchor, with --chain or `chain_id` under [anchor] in config.toml";
-                return Err(Error::Config(message.to_owned()));
-            }
-        };
-        let checked = anchors::check_contract(self.settings().nodes(), chain_id, contract).await;
-        checked.map_err(|cause| Error::refused("anchor_unavailable", cause))?;
+        let (chain_id, contract) = (self.anchor_chain(place).await?, place.contract);
         let key = self.settings().gate_key()?;
         let begun = self.write(|transaction, policies| {
             if !is_due(transaction)? {

@@ -23,6 +23,7 @@ use crate::event::{Event, Parcel, Receipt};
 use crate::ledger::Transaction;
 use crate::module::Policy;
 use crate::payment::{Payment, State};
+use crate::rail::wallet::Watch;
 use crate::rail::{Finding, Rail, Reply};
 
 /// Lets a task that stops at the deadline say why, before it is spoken for.
@@ -60,6 +61,7 @@ struct Driver {
     waiting: Option<oneshot::Sender<Outcome>>,
     /// A nonce before the payment's that nothing was using at the last look.
     gap: Option<u64>,
+    watch: Watch,
 }
 
 pub(super) fn crashed(error: JoinError) -> Error {
@@ -108,6 +110,7 @@ impl Gate {
             started: false,
             waiting,
             gap: None,
+            watch: Watch::new(),
         };
         let driving = Arc::clone(&self.0.driving).read_owned().await;
         let supervisor = async move {

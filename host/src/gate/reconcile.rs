@@ -16,6 +16,9 @@ const AT_ONCE: usize = 8;
 /// Until this age, an open payment is likely to end soon, or can still be resent.
 const YOUNG_SECONDS: u64 = 15 * 60;
 const OLD_PER_ROUND: usize = 5;
+/// Most signatures are used at once, so each such span of waiting adds a round between two looks.
+const SIGNATURE_SLOWS_SECONDS: u64 = 30;
+const SIGNATURE_MOST_ROUNDS: u64 = 6;
 
 impl Gate {
     /// Does the work that no request asks for, until it is dropped: it follows up open payments,
@@ -53,8 +56,16 @@ impl Gate {
         let (open, now) =
             self.core().ledger.read(|transaction| Ok((transaction.open(usize::MAX)?, transaction.now())))?;
         let (open, mut left): (Vec<_>, Vec<_>) = open.into_iter().partition(Payment::can_be_followed);
+        let rests = |payment: &Payment| {
+            let age_seconds = now.seconds().saturating_sub(payment.since.seconds());
+            let every = (1 + age_seconds / SIGNATURE_SLOWS_SECONDS).min(SIGNATURE_MOST_ROUNDS);
+            payment.is_issued() && !(round as u64).is_multiple_of(every)
+        };
+        let (resting, open): (Vec<_>, Vec<_>) = open.into_iter().partition(rests);
+        left.extend(resting);
         let is_due = |payment: &Payment| {
             round == 0
+                || payment.is_issued()
                 || payment.attempts.as_ref().is_some_and(|attempts| attempts.first_at.plus_seconds(YOUNG_SECONDS) > now)
         };
         let (mut followed, mut old): (Vec<_>, Vec<_>) = open.into_iter().partition(is_due);

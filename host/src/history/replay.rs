@@ -7,12 +7,12 @@ use uuid::Uuid;
 
 use crate::bundle::Bundle;
 use crate::decision::{Decision, Verdict};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Costing, Event};
 use crate::gate::{CHANGED, EXPIRED, FROZEN};
 use crate::grant::Grant;
 use crate::ledger::chain::Flaw;
-use crate::module::{Policy, Sandbox};
+use crate::module::{LoadedPolicies, Policy, Sandbox};
 use crate::record::Record;
 
 /// History moves from one policy to the next, so few need to stay loaded.
@@ -22,9 +22,8 @@ const LOADED_POLICIES: usize = 16;
 type Find<'a> = dyn FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a;
 
 struct Policies<'a> {
-    sandbox: Sandbox,
     find: Box<Find<'a>>,
-    loaded: HashMap<String, Policy>,
+    loaded: LoadedPolicies,
 }
 
 fn flaw(seq: u64, reason: &'static str, cause: String) -> Flaw {
@@ -34,18 +33,9 @@ fn flaw(seq: u64, reason: &'static str, cause: String) -> Flaw {
 impl Policies<'_> {
     /// The policy under which record `seq` was decided, or the flaw that it is not at hand.
     fn load(&mut self, seq: u64, version: &str) -> Result<Result<&mut Policy, Flaw>> {
-        if !self.loaded.contains_key(version) {
-            let Some(bundle) = (self.find)(version)?.filter(|bundle| bundle.policy_version() == version) else {
-                let cause =
-                    format!("was decided under {version}, and that bundle is not at hand; give it with --bundle");
-                return Ok(Err(flaw(seq, "bundle_missing", cause)));
-            };
-            if self.loaded.len() >= LOADED_POLICIES {
-                self.loaded.clear();
-            }
-            self.loaded.insert(version.to_owned(), Policy::load(&self.sandbox, bundle)?);
-        }
-        self.loaded.get_mut(version).map(Ok).ok_or_else(|| Error::Fault("a policy did not stay loaded".to_owned()))
+        let find = || Ok((self.find)(version)?.filter(|bundle| bundle.policy_version() == version));
+        let missing = || format!("was decided under {version}, and that bundle is not at hand; give it with --bundle");
+        Ok(self.loaded.get(version, find)?.ok_or_else(|| flaw(seq, "bundle_missing", missing())))
     }
 }
 
@@ -62,7 +52,7 @@ impl<'a> Replay<'a> {
     /// `find` gives the bundle with a policy version. No signature on it matters: the version is a
     /// hash of its content, and the record that names it is signed.
     pub fn new(sandbox: Sandbox, find: impl FnMut(&str) -> Result<Option<Arc<Bundle>>> + 'a) -> Self {
-        let policies = Policies { sandbox, find: Box::new(find), loaded: HashMap::new() };
+        let policies = Policies { find: Box::new(find), loaded: LoadedPolicies::new(sandbox, LOADED_POLICIES) };
         Self { policies, grants: HashMap::new(), decisions: 0 }
     }
 
@@ -85,6 +75,11 @@ impl<'a> Replay<'a> {
         let is_recheck = matches!(record.event, Event::Rechecked(_));
         let recorded = match record.event {
             Event::Proposed(decision) | Event::Rechecked(decision) => decision,
+            Event::Signed { transaction, costing: Some(costing) }
+                if transaction.replaces.is_none() && costing.added != transaction.max_fee =>
+            {
+                return Ok(Some(flaw(seq, "verdict_mismatch", "was judged for another fee than it offers".to_owned())));
+            }
             Event::Signed { costing: Some(costing), .. } => return self.check_fee(seq, &costing, true),
             Event::Unaffordable { costing, .. } => {
                 self.grants.remove(&id);

@@ -48,6 +48,8 @@ impl Gate {
         let wallet = self.wallet().filter(|wallet| Some(wallet.address()) == parcel.wallet);
         let wallet = wallet
             .ok_or_else(|| Error::refused("other_wallet", "it was signed with a key that this gate does not have"))?;
+        // Another process may have committed it and not yet synced.
+        self.core().ledger.sync()?;
         let draft = read(parcel)?;
         let signature = wallet.signer().sign_hash_sync(&draft.hash);
         signature

@@ -13,7 +13,7 @@ use crate::event::{Costing, Event, Receipt, SignedTransaction};
 use crate::ledger::Transaction;
 use crate::module::Policy;
 use crate::payment::Payment;
-use crate::rail::wallet::{Draft, Plight, Sighting};
+use crate::rail::wallet::{Draft, Plight, Sighting, Watch};
 use crate::rail::{Finding, Wallet};
 
 /// Looking moves nothing, so it is done this much more often than a service is tried again.
@@ -59,6 +59,7 @@ impl Driver {
         {
             self.note_taken()?;
         }
+        self.watch = Watch::new();
         Ok(Then::Continue)
     }
 
@@ -81,7 +82,7 @@ impl Driver {
                 .leave_unknown("it was signed on the wallet rail; follow it there".to_owned(), Receipt::default());
         };
         self.answer_caller().await;
-        let detail = match wallet.look(&self.payment, &first).await {
+        let detail = match wallet.look(&self.payment, &first, &mut self.watch).await {
             Ok(Sighting::Final { finding, receipt, fee }) => {
                 let end = match finding {
                     Finding::Paid => self.payment.settled(receipt)?,
@@ -120,6 +121,8 @@ impl Driver {
                 "it is not mined, and nothing is sent while the gate is frozen or its clock is behind".to_owned()
             );
         }
+        // Whoever signed may have died between its commit and its sync.
+        gate.core().ledger.sync()?;
         let mut trouble = self.tend(wallet, first.nonce, next).await?;
         if next < first.nonce {
             trouble = match nonces.open.get(&next) {

@@ -36,9 +36,13 @@ impl Costing {
     }
 
     fn read(&self, policy: &mut Policy) -> Result<(Request, Reading), Vec<Check>> {
-        let request = Request::transfer(self.chain_id, PAYEE, SMALLEST.to_string());
+        let request = Request::transfer(self.chain_id, PAYEE, SMALLEST.to_string()).because(Purpose::new(
+            &self.agent,
+            None,
+            None,
+        ));
         let reading = policy.prepare(&request).outcome.map_err(|refusal| refusal.checks)?;
-        Ok((request.because(Purpose::new(&self.agent, None, None)), reading))
+        Ok((request, reading))
     }
 
     /// What its facts must answer.

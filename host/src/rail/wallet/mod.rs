@@ -4,14 +4,14 @@ mod draft;
 mod price;
 mod sighting;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
 use alloy_primitives::{Address, B256, U256};
 use alloy_signer_local::PrivateKeySigner;
 pub(crate) use draft::{Draft, Plight};
 use serde_json::{Value, json};
-pub(crate) use sighting::Sighting;
+pub(crate) use sighting::{Sighting, Watch};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -56,12 +56,16 @@ pub struct Wallet {
     limits: Limits,
     by_chain: BTreeMap<u64, Limits>,
     prices: price::Prices,
+    tips: sighting::Tips,
+    /// The chains whose node has said that it is no development node.
+    public_chains: Mutex<HashSet<u64>>,
     pub(crate) superseded: Mutex<Superseded>,
 }
 
 impl Wallet {
     pub(crate) fn new(signer: PrivateKeySigner, nodes: Nodes, limits: Limits, by_chain: BTreeMap<u64, Limits>) -> Self {
-        Self { signer, nodes, limits, by_chain, prices: Default::default(), superseded: Mutex::default() }
+        let (prices, tips, public_chains, superseded) = Default::default();
+        Self { signer, nodes, limits, by_chain, prices, tips, public_chains, superseded }
     }
 
     /// Where payments come from.
@@ -107,9 +111,21 @@ impl Wallet {
     pub(crate) async fn confirmations(&self, chain_id: u64) -> u64 {
         match self.limits(chain_id).confirmations {
             Some(confirmations) => confirmations,
-            None if self.ask(chain_id, "anvil_getAutomine", json!([])).await == Ok(true.into()) => 1,
+            None if self.mines_at_once(chain_id).await => 1,
             None => DEFAULT_CONFIRMATIONS,
         }
+    }
+
+    async fn mines_at_once(&self, chain_id: u64) -> bool {
+        let public_chains = || self.public_chains.lock().unwrap_or_else(PoisonError::into_inner);
+        if public_chains().contains(&chain_id) {
+            return false;
+        }
+        let answer = self.relay(chain_id, "anvil_getAutomine", json!([])).await;
+        if let Ok(Err(_)) = answer {
+            public_chains().insert(chain_id);
+        }
+        answer == Ok(Ok(true.into()))
     }
 
     /// Gives the node a transaction that is on disk. An error does not show that it was not passed on.

@@ -1,8 +1,12 @@
 //! What the chain shows of a payment's transactions.
 
-use alloy_primitives::{B256, U64, U256};
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use alloy_primitives::{Address, B256, U64, U256};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Wallet;
 use super::draft::fields_of;
@@ -20,6 +24,33 @@ pub(crate) enum Sighting {
     Shallow { detail: String, is_own: bool },
     /// It is used at the depth that counts as final. The finding is never `Pending`.
     Final { finding: Finding, receipt: Receipt, fee: Amount },
+}
+
+/// How far a chain and a wallet on it have come.
+#[derive(Clone, Copy)]
+pub(super) struct Tip {
+    block: u64,
+    /// The nonce that the chain takes next.
+    next: u64,
+    confirmations: u64,
+}
+
+/// The last tip of each chain and wallet, and when it was asked for. Open payments share it, so
+/// that waiting costs the node the same for one as for many.
+pub(super) type Tips = Mutex<HashMap<(u64, Address), (Instant, Tip)>>;
+
+/// What one look at a payment saves the next from asking.
+pub(crate) struct Watch {
+    /// A tip from before this has nothing new.
+    since: Instant,
+    /// The block in which a version was seen.
+    mined: Option<(u64, B256)>,
+}
+
+impl Watch {
+    pub(crate) fn new() -> Self {
+        Self { since: Instant::now(), mined: None }
+    }
 }
 
 fn fee_paid(signed: &SignedTransaction, receipt: &Value) -> Amount {
@@ -48,6 +79,24 @@ async fn block_using(node: &Node<'_>, signed: &SignedTransaction, mut used: u64)
 }
 
 impl Wallet {
+    async fn tip(&self, node: &Node<'_>, signed: &SignedTransaction, since: Instant) -> Result<Tip, String> {
+        let (tips, key) =
+            (|| self.tips.lock().unwrap_or_else(PoisonError::into_inner), (signed.chain_id, signed.wallet));
+        let known = tips().get(&key).copied();
+        if let Some((_, tip)) = known.filter(|(asked_at, _)| *asked_at > since) {
+            return Ok(tip);
+        }
+        let asked_at = Instant::now();
+        let (block, next, confirmations) = tokio::join!(
+            node.count("eth_blockNumber", json!([])),
+            node.count("eth_getTransactionCount", json!([signed.wallet, "latest"])),
+            self.confirmations(signed.chain_id),
+        );
+        let tip = Tip { block: block?, next: next?, confirmations };
+        tips().insert(key, (asked_at, tip));
+        Ok(tip)
+    }
+
     /// Whether the node has a transaction, mined or waiting.
     pub(crate) async fn is_known(&self, signed: &SignedTransaction) -> Result<bool, String> {
         Ok(self.ask(signed.chain_id, "eth_getTransactionByHash", json!([signed.hash])).await?.is_object())
@@ -62,22 +111,31 @@ impl Wallet {
     }
 
     /// Looks once for every version of the payment whose first transaction is `first`.
-    pub(crate) async fn look(&self, payment: &Payment, first: &SignedTransaction) -> Result<Sighting, String> {
-        let (chain_id, nonce) = (first.chain_id, first.nonce);
-        let node = self.node(chain_id).await?;
+    pub(crate) async fn look(
+        &self,
+        payment: &Payment,
+        first: &SignedTransaction,
+        watch: &mut Watch,
+    ) -> Result<Sighting, String> {
+        let (node, nonce) = (self.node(first.chain_id).await?, first.nonce);
+        let Tip { block: latest, next, confirmations } = self.tip(&node, first, watch.since).await?;
+        watch.since = Instant::now();
+        if next <= nonce {
+            watch.mined = None;
+            return Ok(Sighting::Unmined { next });
+        }
+        let last_final = latest.checked_sub(confirmations.saturating_sub(1));
+        let shallow = |hash, is_own| Sighting::Shallow {
+            detail: format!("{hash} is mined, and waits for {confirmations} confirmations"),
+            is_own,
+        };
+        if let Some((_, hash)) = watch.mined.filter(|(block, _)| Some(*block) > last_final) {
+            return Ok(shallow(hash, false));
+        }
         let mined = self.mined(payment).await?;
         let fee = mined.iter().map(|(signed, receipt)| fee_paid(signed, receipt));
         let fee = fee.fold(Amount::default(), Amount::saturating_add);
         let own = mined.iter().find(|(signed, _)| signed.nonce == nonce);
-        if own.is_none() {
-            let next = node.count("eth_getTransactionCount", json!([first.wallet, "latest"])).await?;
-            if next <= nonce {
-                return Ok(Sighting::Unmined { next });
-            }
-        }
-        let (latest, confirmations) =
-            tokio::join!(node.count("eth_blockNumber", json!([])), self.confirmations(chain_id));
-        let last_final = latest?.checked_sub(confirmations.saturating_sub(1));
         let Some((signed, receipt)) = own else {
             let found = match last_final {
                 Some(block) if count_at(&node, first, block).await? > nonce => {
@@ -99,8 +157,8 @@ impl Wallet {
             parsed::<B256>(&standing, "/hash").is_some_and(|hash| parsed(receipt, "/blockHash") == Some(hash))
         };
         if !is_final {
-            let detail = format!("{hash} is mined, and waits for {confirmations} confirmations");
-            return Ok(Sighting::Shallow { detail, is_own: !signed.void });
+            watch.mined = Some((block, signed.hash));
+            return Ok(shallow(signed.hash, !signed.void));
         }
         if signed.void {
             let finding = Finding::Unpaid(format!("it could not be mined, and was cancelled by {hash}"));
