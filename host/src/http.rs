@@ -1,11 +1,12 @@
 //! One remote service, reached with no redirect, no hidden retry and no secret in any error.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::{Error, Result};
 
@@ -13,12 +14,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For requests that move nothing, and so can be given up on.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const REPLY_BYTES: usize = 4 << 20;
+/// How many requests that wait for their turn are under way at once.
+const TURNS: usize = 16;
 
 /// A URL that is https or loopback. It may hold a secret, so it has no printable form.
 #[derive(Clone)]
 pub struct Endpoint {
     url: Url,
     client: OnceLock<Result<Client, String>>,
+    turns: Arc<Semaphore>,
 }
 
 pub(crate) struct Answer {
@@ -52,7 +56,7 @@ impl Endpoint {
         if url.scheme() != "https" && !(url.scheme() == "http" && is_loopback(&url)) {
             return Err(Error::Config(format!("{setting} must be an https URL, or http on loopback")));
         }
-        Ok(Self { url, client: OnceLock::new() })
+        Ok(Self { url, client: OnceLock::new(), turns: Arc::new(Semaphore::new(TURNS)) })
     }
 
     /// The scheme, host and port alone.
@@ -66,6 +70,11 @@ impl Endpoint {
             .into_iter()
             .flatten();
         parts.flat_map(|part| part.split(['/', '&', '='])).filter(|part| part.len() >= 8)
+    }
+
+    /// Held during a request, it keeps a burst of payments from opening a connection each.
+    pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.acquire().await.ok()
     }
 
     fn client(&self) -> Result<&Client, NoAnswer> {

@@ -1,6 +1,6 @@
 // What the holder of a gate's key can do to its log.
 
-import { createHash, sign } from 'node:crypto';
+import { createHash, createPrivateKey, sign } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
@@ -14,7 +14,7 @@ const canonical = (value) =>
  * @param {(record: any) => unknown} change
  */
 export async function forge(wallet, change) {
-  const key = readFileSync(join(wallet.site.home, 'gate.key'), 'utf8');
+  const key = createPrivateKey({ key: Buffer.from(readFileSync(join(wallet.site.home, 'gate.key'), 'utf8'), 'base64'), format: 'der', type: 'pkcs8' });
   /** @type {string | null} */
   let prev = null;
   const lines = (await wallet.records()).map((record) => {

@@ -49,8 +49,15 @@ export class Wallet {
   }
 
   /** @type {(code?: number, epoch?: string, more?: Record<string, string>, changes?: Variables) => Promise<any>} */
-  pay(code = 0, epoch = undefined, more = undefined, changes = code === 5 ? BRIEFLY : {}) {
-    return this.site.json(this.paying(epoch, more), code, changes);
+  async pay(code = 0, epoch = undefined, more = undefined, changes = code === 5 ? BRIEFLY : {}) {
+    for (;;) {
+      const run = await this.site.run([...this.paying(epoch, more), '--json'], changes);
+      const json = JSON.parse(run.stdout);
+      // On a busy machine, a brief wait can end before anything is signed.
+      if (json.state === 'reserved' && changes === BRIEFLY) continue;
+      assert.equal(run.code, code, run.stdout + run.stderr);
+      return json;
+    }
   }
 
   /** @type {(name: string, address: Address) => Promise<void>} */

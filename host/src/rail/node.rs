@@ -96,7 +96,8 @@ impl Node<'_> {
         format!("the node for chain {} failed at {method}: {}", self.chain_id, clipped(cause, 300))
     }
 
-    /// For a caller outside the gate, from whom even a result must keep the URL's secrets.
+    /// For a caller outside the gate, from whom even a result must keep the URL's secrets. It takes no
+    /// turn, so that slow reads hold up no payment.
     pub(super) async fn relay(&self, method: &str, params: Value) -> Result<Answered, String> {
         let answer = call(self.endpoint, method, params, REPLY_BYTES).await;
         let mut answer = answer.map_err(|cause| self.failed(method, &cause))?;
@@ -108,6 +109,7 @@ impl Node<'_> {
     }
 
     pub(super) async fn ask(&self, method: &str, params: Value) -> Result<Value, String> {
+        let _turn = self.endpoint.turn().await;
         result(call(self.endpoint, method, params, BLOCK_BYTES).await).map_err(|cause| self.failed(method, &cause))
     }
 

@@ -18,6 +18,8 @@ use crate::rail::{Finding, Wallet};
 
 /// Looking moves nothing, so it is done this much more often than a service is tried again.
 const LOOKS_PER_BACKOFF: u32 = 10;
+/// How often the node is asked whether it still has a transaction that waits behind another.
+const QUEUED_PAUSE: Duration = Duration::from_secs(5);
 /// Bounds what is looked for, and what fillers can cost.
 const MOST_TRANSACTIONS: usize = 32;
 
@@ -123,7 +125,11 @@ impl Driver {
         }
         // Whoever signed may have died between its commit and its sync.
         gate.core().ledger.sync()?;
-        let mut trouble = self.tend(wallet, first.nonce, next).await?;
+        let mut trouble = None;
+        if next == first.nonce || self.watch.held_at.is_none_or(|at| at.elapsed() >= QUEUED_PAUSE) {
+            trouble = self.tend(wallet, first.nonce, next).await?;
+            self.watch.held_at = trouble.is_none().then(Instant::now);
+        }
         if next < first.nonce {
             trouble = match nonces.open.get(&next) {
                 Some(&holder) if holder == self.payment.id => self.tend(wallet, next, next).await?,

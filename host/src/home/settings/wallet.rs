@@ -1,12 +1,14 @@
 //! The settings of the wallet rail and of anchoring.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use alloy_primitives::{Address, U256};
 use alloy_signer_local::PrivateKeySigner;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use serde_json::{Map, Value};
+use tempfile::NamedTempFile;
 
 use super::Whole;
 use crate::action::Amount;
@@ -17,6 +19,7 @@ use crate::rail::{Limits, Nodes, Wallet, anchors};
 
 pub(super) const KEY_FILE: &str = "wallet.key";
 const PASSWORD_FILE: &str = "keystore.password";
+const KEYSTORE_BYTES: u64 = 64 << 10;
 
 /// `[wallet]` in `config.toml`.
 #[derive(Default, Deserialize)]
@@ -156,11 +159,7 @@ impl Setup {
                     )));
                 }
                 let password = password.clone().map_or_else(|| files::read_secret(password_file), Ok)?;
-                std::fs::metadata(path).map_err(Error::unreadable(path))?;
-                // The library's errors may quote the file, which may be a bare key by mistake.
-                PrivateKeySigner::decrypt_keystore(path, password.expose_secret()).map_err(|_| {
-                    Error::Config(format!("{} is not a version 3 keystore with this password", path.display()))
-                })?
+                decrypt(path, &password)?
             }
             None => {
                 return Err(Error::Config(format!(
@@ -183,4 +182,17 @@ fn signer(key: &SecretString, source: &str) -> Result<PrivateKeySigner> {
     let key = key.expose_secret();
     let parsed = key.strip_prefix("0X").unwrap_or(key).parse();
     parsed.map_err(|_| Error::Config(format!("{source} is not a private key, which is 64 hex digits")))
+}
+
+/// The library reads only a file, with no byte order mark and no `Crypto` as ethers spells it, so it
+/// is given a tidied copy. Its errors may quote the file, which may be a bare key by mistake.
+fn decrypt(path: &Path, password: &SecretString) -> Result<PrivateKeySigner> {
+    let unreadable = || Error::Config(format!("{} is not a version 3 keystore with this password", path.display()));
+    let text = files::read_text(path, KEYSTORE_BYTES)?;
+    let members: Map<String, Value> = serde_json::from_str(&text).map_err(|_| unreadable())?;
+    let known = members.into_iter().map(|(name, value)| (name.to_lowercase(), value));
+    let tidied: Value = known.filter(|(name, _)| ["crypto", "id", "version"].contains(&name.as_str())).collect();
+    let copy = NamedTempFile::new().and_then(|copy| std::fs::write(&copy, tidied.to_string()).map(|()| copy));
+    let copy = copy.map_err(Error::at(&std::env::temp_dir()))?;
+    PrivateKeySigner::decrypt_keystore(&copy, password.expose_secret()).map_err(|_| unreadable())
 }

@@ -1,7 +1,7 @@
 //! What the chain shows of a payment's transactions.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use alloy_primitives::{Address, B256, U64, U256};
 use futures_util::future::try_join_all;
@@ -35,21 +35,24 @@ pub(super) struct Tip {
     confirmations: u64,
 }
 
-/// The last tip of each chain and wallet, and when it was asked for. Open payments share it, so
+/// The last tip of each chain and wallet, and when it came. Open payments share it, so
 /// that waiting costs the node the same for one as for many.
-pub(super) type Tips = Mutex<HashMap<(u64, Address), (Instant, Tip)>>;
+pub(super) type Tips = Mutex<HashMap<(u64, Address), Arc<tokio::sync::Mutex<LastTip>>>>;
+type LastTip = Option<(Instant, Result<Tip, String>)>;
 
 /// What one look at a payment saves the next from asking.
 pub(crate) struct Watch {
     /// A tip from before this has nothing new.
     since: Instant,
+    /// When the node last had the payment's latest version.
+    pub held_at: Option<Instant>,
     /// The block in which a version was seen.
     mined: Option<(u64, B256)>,
 }
 
 impl Watch {
     pub(crate) fn new() -> Self {
-        Self { since: Instant::now(), mined: None }
+        Self { since: Instant::now(), held_at: None, mined: None }
     }
 }
 
@@ -80,21 +83,19 @@ async fn block_using(node: &Node<'_>, signed: &SignedTransaction, mut used: u64)
 
 impl Wallet {
     async fn tip(&self, node: &Node<'_>, signed: &SignedTransaction, since: Instant) -> Result<Tip, String> {
-        let (tips, key) =
-            (|| self.tips.lock().unwrap_or_else(PoisonError::into_inner), (signed.chain_id, signed.wallet));
-        let known = tips().get(&key).copied();
-        if let Some((_, tip)) = known.filter(|(asked_at, _)| *asked_at > since) {
-            return Ok(tip);
+        let key = (signed.chain_id, signed.wallet);
+        let shared = Arc::clone(self.tips.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+        let mut known = shared.lock().await;
+        if let Some((_, tip)) = known.as_ref().filter(|(answered_at, _)| *answered_at > since) {
+            return tip.clone();
         }
-        let asked_at = Instant::now();
         let (block, next, confirmations) = tokio::join!(
             node.count("eth_blockNumber", json!([])),
             node.count("eth_getTransactionCount", json!([signed.wallet, "latest"])),
             self.confirmations(signed.chain_id),
         );
-        let tip = Tip { block: block?, next: next?, confirmations };
-        tips().insert(key, (asked_at, tip));
-        Ok(tip)
+        let tip = block.and_then(|block| Ok(Tip { block, next: next?, confirmations }));
+        known.insert((Instant::now(), tip)).1.clone()
     }
 
     /// Whether the node has a transaction, mined or waiting.
@@ -118,8 +119,9 @@ impl Wallet {
         watch: &mut Watch,
     ) -> Result<Sighting, String> {
         let (node, nonce) = (self.node(first.chain_id).await?, first.nonce);
-        let Tip { block: latest, next, confirmations } = self.tip(&node, first, watch.since).await?;
+        let tip = self.tip(&node, first, watch.since).await;
         watch.since = Instant::now();
+        let Tip { block: latest, next, confirmations } = tip?;
         if next <= nonce {
             watch.mined = None;
             return Ok(Sighting::Unmined { next });
@@ -158,6 +160,7 @@ impl Wallet {
         };
         if !is_final {
             watch.mined = Some((block, signed.hash));
+            watch.held_at = None;
             return Ok(shallow(signed.hash, !signed.void));
         }
         if signed.void {
