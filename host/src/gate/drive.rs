@@ -36,6 +36,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 const SETBACKS_PER_CALL: u32 = 4;
 /// Bounds a payment's records, however long an agent goes on retrying.
 const MOST_STEPS: usize = 256;
+const CLOCK_BEHIND: &str = "the clock was behind the ledger";
 
 /// Whether the task goes on with the payment.
 #[derive(Default, PartialEq, Eq)]
@@ -322,8 +323,11 @@ impl Driver {
                         payment.id
                     ))
                 }
+                // For good: the ledger's time has stood still, so it no longer measures the window.
+                Some(_) if transaction.check_clock().is_err() || payment.detail.ends_with(CLOCK_BEHIND) => {
+                    Some(CLOCK_BEHIND.to_owned())
+                }
                 Some(_) if gate.frozen(transaction)?.is_some() => Some("the gate is frozen".to_owned()),
-                Some(_) if transaction.check_clock().is_err() => Some("the clock is behind the ledger".to_owned()),
                 Some(_) => paced.err(),
             };
             match hindrance {

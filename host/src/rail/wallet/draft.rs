@@ -1,11 +1,14 @@
 //! From an action to a signed transaction: simulated, priced under the cap, and outbid when stuck.
 
+use std::sync::{Arc, PoisonError};
+
 use alloy_consensus::{SignableTransaction, Signed, TxEip1559};
 use alloy_eips::eip2718::Encodable2718;
 use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
 use alloy_signer::SignerSync;
 use alloy_sol_types::{SolCall, sol};
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::Wallet;
 use super::price::Price;
@@ -15,6 +18,8 @@ use crate::rail::node::parsed;
 
 /// A transfer to an account with no code takes exactly this.
 const PLAIN_GAS: u64 = 21_000;
+/// The rest of a burst waits, and then finds the chain id and the price known.
+const SIMULATIONS_AT_ONCE: usize = 8;
 /// How many versions a node may go on refusing before the payment is cancelled.
 const REFUSED_VERSIONS: usize = 3;
 
@@ -111,6 +116,11 @@ impl Draft {
 impl Wallet {
     /// Tries an action at the node without moving money.
     pub(crate) async fn draft(&self, action: &Action) -> Result<Draft, String> {
+        let turns = {
+            let mut all = self.simulations.lock().unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(all.entry(action.chain_id).or_insert_with(|| Arc::new(Semaphore::new(SIMULATIONS_AT_ONCE))))
+        };
+        let _turn = turns.acquire().await;
         self.check(action).await?;
         self.simulate(action.chain_id, message(action)?, None).await
     }

@@ -5,13 +5,14 @@ mod price;
 mod sighting;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use alloy_primitives::{Address, B256, U256};
 use alloy_signer_local::PrivateKeySigner;
 pub(crate) use draft::{Draft, Plight};
 use serde_json::{Value, json};
 pub(crate) use sighting::{Sighting, Watch};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -57,6 +58,8 @@ pub struct Wallet {
     by_chain: BTreeMap<u64, Limits>,
     prices: price::Prices,
     tips: sighting::Tips,
+    /// By chain, the turns to simulate.
+    simulations: Mutex<HashMap<u64, Arc<Semaphore>>>,
     /// The chains whose node has said that it is no development node.
     public_chains: Mutex<HashSet<u64>>,
     pub(crate) superseded: Mutex<Superseded>,
@@ -64,8 +67,8 @@ pub struct Wallet {
 
 impl Wallet {
     pub(crate) fn new(signer: PrivateKeySigner, nodes: Nodes, limits: Limits, by_chain: BTreeMap<u64, Limits>) -> Self {
-        let (prices, tips, public_chains, superseded) = Default::default();
-        Self { signer, nodes, limits, by_chain, prices, tips, public_chains, superseded }
+        let (prices, tips, simulations, public_chains, superseded) = Default::default();
+        Self { signer, nodes, limits, by_chain, prices, tips, simulations, public_chains, superseded }
     }
 
     /// Where payments come from.
