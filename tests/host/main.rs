@@ -27,6 +27,7 @@ mod races;
 mod reconciling;
 mod recorded_answers;
 mod replay;
+mod resending;
 mod sandbox;
 mod simulation;
 mod stores;
