@@ -15,6 +15,8 @@ pub enum End {
     Unknown,
     /// The reply to the attempt is lost.
     Lost,
+    /// The attempt is never answered.
+    Silent,
 }
 
 /// Ends every payment as it was last told to.
@@ -46,7 +48,9 @@ impl Rail for Scripted {
 
     async fn send(&self, parcel: &Parcel) -> Reply {
         let receipt = Receipt { execution_id: Some(parcel.key.to_string()), ..Receipt::default() };
-        match *self.end.lock().unwrap() {
+        let end = *self.end.lock().unwrap();
+        match end {
+            End::Silent => std::future::pending().await,
             End::Lost => Reply::Lost("no reply".to_owned()),
             _ => Reply::Taken { receipt, earlier: false },
         }
@@ -57,7 +61,7 @@ impl Rail for Scripted {
         let finding = match *self.end.lock().unwrap() {
             End::Paid => Finding::Paid,
             End::Unpaid => Finding::Unpaid("reverted".to_owned()),
-            End::Unknown | End::Lost => Finding::Unknowable("no word".to_owned()),
+            End::Unknown | End::Lost | End::Silent => Finding::Unknowable("no word".to_owned()),
         };
         (finding, Receipt::default())
     }

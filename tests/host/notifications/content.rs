@@ -26,6 +26,19 @@ async fn told(site: &Site, dial: &Dial, gate: &Gate, receiver: &Receiver) -> Vec
     receiver.take().iter().map(|post| post.kind().to_owned()).collect()
 }
 
+/// Returns as soon as a new payment is open.
+async fn start_paying(gate: &Gate) -> (spendgate::Uuid, tokio::task::JoinHandle<()>) {
+    let payer = gate.clone();
+    let paying = tokio::spawn(async move { drop(payer.pay(&request("2", "agent", "stuck", None)).await.unwrap()) });
+    loop {
+        tokio::task::yield_now().await;
+        if let Some(payment) = gate.status(1).unwrap().open.first() {
+            return (payment.id, paying);
+        }
+        assert!(!paying.is_finished());
+    }
+}
+
 #[test]
 fn a_hold_is_told_once_signed_and_readable_by_slack() {
     let published = signature(SECRET, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", r#"{"test": 2432232314}"#);
@@ -224,15 +237,29 @@ async fn an_unknown_outcome_is_told_once_and_only_while_it_lasts() {
     gate.pay(&request("1", "agent", "ends soon", None)).await.unwrap();
     *rail.end.lock().unwrap() = End::Paid;
     gate.reconcile(Duration::ZERO).await.unwrap();
-    *rail.end.lock().unwrap() = End::Unknown;
-    let id = gate.pay(&request("2", "agent", "stuck", None)).await.unwrap().payment.id;
+    *rail.end.lock().unwrap() = End::Lost;
+    let (id, paying) = start_paying(&gate).await;
 
     let posts = notified(&site, &receiver);
     assert_eq!(kinds(&posts), ["payment.unknown"]);
     assert!(posts[0].text().contains(&format!("spendgate resolve {id}")) && !posts[0].text().contains("dry run"));
-    dial.advance(3600);
-    gate.reconcile(Duration::ZERO).await.unwrap();
-    assert!(told(&site, &dial, &gate, &receiver).await.is_empty());
+    paying.await.unwrap();
+    assert_eq!(crate::asking::records(&site, &["--event", "unknown", "--id", &id.to_string()]).len(), 2);
+    assert!(notified(&site, &receiver).is_empty());
+}
+
+#[tokio::test]
+async fn a_payment_that_stays_open_with_no_word_is_told_as_unknown() {
+    let site = Site::with_policy(&caps(10, 1000));
+    let (receiver, dial) = (Receiver::of(&site, ""), Dial::at(Time::now()));
+    let mut settings = site.settings(&dial);
+    settings.wait = Duration::from_secs(86_400);
+    let gate = Gate::with_rail(settings, Scripted::new(End::Silent)).unwrap();
+    start_paying(&gate).await;
+    for (seconds, count) in [(299, 0), (1, 1), (3600, 0)] {
+        dial.advance(seconds);
+        assert_eq!(told(&site, &dial, &gate, &receiver).await, vec!["payment.unknown"; count]);
+    }
 }
 
 #[tokio::test]

@@ -79,7 +79,16 @@ fn rival_processes_deliver_each_notification_once() {
         std::thread::sleep(std::time::Duration::from_millis(30));
         200
     });
-    for run in at_once((0..6).map(|_| site.command(&["notify"]))) {
+    // On PostgreSQL, half of them are on another machine.
+    let mut replica = Site::new();
+    replica.database.clone_from(&site.database);
+    for file in ["gate.key", "config.toml"] {
+        std::fs::copy(site.home.join(file), replica.home.join(file)).unwrap();
+    }
+    let saved = site.home.join("config.toml").metadata().unwrap().modified().unwrap();
+    std::fs::File::open(replica.home.join("config.toml")).unwrap().set_modified(saved).unwrap();
+    let sites = [if site.database.is_some() { &replica } else { &site }, &site];
+    for run in at_once(sites.iter().cycle().take(6).map(|site| site.command(&["notify"]))) {
         run.exits(0);
     }
     let posts = receiver.take();
