@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
-use spendgate::{Gate, Grant, Hold, PrivateKey, Settings, Time};
+use spendgate::{Gate, Grant, Hold, PrivateKey, Time};
 
 use crate::asking::{LARGE, PAYEE, SMALL, ask, held, id_of, records, refused, run_with, set_policy, spent, staffed};
 use crate::site::Site;
@@ -111,7 +111,7 @@ fn a_grant_travels_as_a_file_from_a_machine_with_no_ledger() {
 fn a_grant_counts_only_for_the_very_hold_and_only_as_signed() {
     let site = staffed();
     let (id, other) = (held(&site, "1"), held(&site, "2"));
-    let gate = Gate::open(Settings::of_home(&site.home).unwrap()).unwrap();
+    let gate = Gate::open(site.own_settings()).unwrap();
     let [hold, other] = [&id, &other].map(|id| gate.hold(id.parse().unwrap()).unwrap());
     let (key, stranger) =
         (PrivateKey::read(&gate.settings().approver_key_file).unwrap(), PrivateKey::generate().unwrap());

@@ -11,7 +11,7 @@ use spendgate::{BUNDLE_BYTES, Gate, Purpose, Request, Time};
 
 use crate::asking::PAYEE;
 use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
-use crate::site::{Dial, Site};
+use crate::site::{Dial, Site, on_files};
 
 fn strict() -> Value {
     caps(10, 1000)
@@ -121,6 +121,7 @@ fn kill_install(site: &Publisher, file: &str, is_due: impl Fn() -> bool) -> bool
 
 #[test]
 fn kill_between_the_switch_and_its_record_leaves_the_new_bundle_and_every_refusal() {
+    let _files = on_files();
     let site = Publisher::new();
     site.publish(5, &strict(), &[]);
     let bad = bad_bundles(&site);
@@ -145,6 +146,7 @@ fn kill_between_the_switch_and_its_record_leaves_the_new_bundle_and_every_refusa
 
 #[test]
 fn kill_while_the_bundle_is_being_written_leaves_one_whole_bundle() {
+    let _files = on_files();
     let site = Publisher::new();
     let mut old = site.publish(5, &strict(), &[]);
     let (mut agent, kept) = (site.agent(), site.home.join("bundles"));
@@ -168,6 +170,7 @@ fn kill_while_the_bundle_is_being_written_leaves_one_whole_bundle() {
 
 #[test]
 fn old_active_file_copied_back_stops_the_gate() {
+    let _files = on_files();
     let site = Publisher::trusting(Site::with_policy(&loose()), &["a"], 1);
     let active = site.home.join("active.tar");
     let unsigned = fs::read(&active).unwrap();
@@ -190,6 +193,7 @@ fn old_active_file_copied_back_stops_the_gate() {
 
 #[test]
 fn damaged_or_missing_files_stop_the_gate_and_never_fall_back() {
+    let _files = on_files();
     let site = Publisher::trusting(Site::with_policy(&loose()), &["a"], 1);
     site.publish(1, &strict(), &[]);
     site.build("unsigned.tar", 2, &loose(), &[], &[]);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::asking::PAYEE;
 use crate::publisher::{Publisher, caps};
-use crate::site::Site;
+use crate::site::{Site, on_files};
 
 #[test]
 fn two_of_three_needs_two_distinct_trusted_keys() {
@@ -77,6 +77,7 @@ fn revocation_stops_a_running_server_and_brings_no_older_bundle_back() {
 
 #[test]
 fn version_that_nobody_can_pass_is_undone_by_moving_its_files_away() {
+    let _files = on_files();
     let site = Publisher::new();
     let highest = site.publish((1 << 53) - 1, &caps(50, 100), &[]);
     fs::remove_file(site.home.join("active.tar")).unwrap();

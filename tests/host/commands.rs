@@ -1,7 +1,7 @@
 //! What the commands print, for people and for programs.
 
 use serde_json::{Value, json};
-use spendgate::{Gate, Purpose, Request, Settings};
+use spendgate::{Gate, Purpose, Request};
 
 use crate::asking::{LARGE, PAYEE, SMALL, STRANGER, ask, held, id_of, records, staffed};
 use crate::site::Site;
@@ -19,7 +19,7 @@ fn seqs(site: &Site, filter: &[&str]) -> Vec<u64> {
 fn filled(count: usize) -> Site {
     let site = Site::new();
     let request = |n: usize| Request::transfer(8453, PAYEE, "1").because(Purpose::new("a", None, Some(&n.to_string())));
-    let gate = Gate::open(Settings::of_home(&site.home).unwrap()).unwrap();
+    let gate = Gate::open(site.own_settings()).unwrap();
     gate.propose_all(&(0..count).map(request).collect::<Vec<_>>()).unwrap();
     site
 }

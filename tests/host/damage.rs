@@ -1,4 +1,6 @@
 //! A ledger that was cut, lost, rolled back or edited stops the gate, and `recover` brings it back.
+//!
+//! tests/postgres/damage.test.mjs does to a database what these do to a file.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 use spendgate::Digest;
 
 use crate::asking::{PAYEE, SMALL, STRANGER, ask, held, id_of, records, refused, run_with, spent, staffed};
-use crate::site::{Run, Site};
+use crate::site::{Run, Site, on_files};
 
 const SMALL_WEI: u64 = 5_000_000_000_000_000;
 
@@ -65,6 +67,7 @@ fn recover(site: &Site, more: &[&str], payments: u64) -> Value {
 
 #[test]
 fn a_ledger_without_its_last_records_stops_the_gate() {
+    let _files = on_files();
     let site = having_paid(&["a", "b"]);
     edit(&site, "DELETE FROM records WHERE seq >= 2");
     assert_stopped(&site);
@@ -76,6 +79,7 @@ fn a_ledger_without_its_last_records_stops_the_gate() {
 
 #[test]
 fn a_truncated_file_stops_the_gate() {
+    let _files = on_files();
     for kept in [0, 100, 8192] {
         let site = having_paid(&["a", "b"]);
         export(&site);
@@ -87,6 +91,7 @@ fn a_truncated_file_stops_the_gate() {
 
 #[test]
 fn a_deleted_ledger_stops_the_gate_even_with_its_checkpoint_gone() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     fs::remove_file(ledger(&site)).unwrap();
     assert_stopped(&site);
@@ -97,6 +102,7 @@ fn a_deleted_ledger_stops_the_gate_even_with_its_checkpoint_gone() {
 
 #[test]
 fn a_rolled_back_ledger_stops_the_gate_and_an_export_restores_it_exactly() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     let old = fs::read(ledger(&site)).unwrap();
     pay(&site, "b").exits(0);
@@ -110,6 +116,7 @@ fn a_rolled_back_ledger_stops_the_gate_and_an_export_restores_it_exactly() {
 
 #[test]
 fn a_forked_ledger_stops_the_gate_though_it_is_longer() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     let save = || [ledger(&site), checkpoint(&site)].map(|path| (fs::read(&path).unwrap(), path));
     let before = save();
@@ -143,6 +150,7 @@ fn a_missing_or_edited_checkpoint_stops_the_gate_and_nothing_is_lost() {
 
 #[test]
 fn recovery_keeps_the_records_after_a_bad_one() {
+    let _files = on_files();
     let site = having_paid(&["a", "b", "c"]);
     edit(&site, "UPDATE records SET line = 'torn' WHERE seq = 1");
     assert_eq!(site.run(&["verify", "--json"]).exits(4).json()["firstBadSeq"], 1);
@@ -153,6 +161,7 @@ fn recovery_keeps_the_records_after_a_bad_one() {
 
 #[test]
 fn recovery_from_an_old_export_keeps_the_payments_made_since() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     export(&site);
     pay(&site, "b").exits(0);
@@ -204,6 +213,7 @@ fn rehashed(line: &str, from: &str, to: &str) -> Value {
 /// pi-crypto-gate executed whatever the log line said by then, to anyone and with no grant.
 #[test]
 fn an_edited_payment_never_executes() {
+    let _files = on_files();
     let edits = [(PAYEE, STRANGER), ("0.02eth", "0.05eth"), ("needs_approval", "allow")];
     for ((from, to), rehash) in edits.into_iter().flat_map(|edit| [(edit, false), (edit, true)]) {
         let site = staffed();
@@ -220,6 +230,7 @@ fn an_edited_payment_never_executes() {
 
 #[test]
 fn a_member_hidden_where_the_signature_was_approves_nothing() {
+    let _files = on_files();
     let site = staffed();
     let id = held(&site, "1");
     ["a", "b"].iter().for_each(|epoch| drop(pay(&site, epoch).exits(0)));
@@ -236,6 +247,7 @@ fn a_member_hidden_where_the_signature_was_approves_nothing() {
 
 #[test]
 fn an_older_copy_of_a_payments_row_does_not_spend_its_grant_again() {
+    let _files = on_files();
     let site = staffed();
     let id = held(&site, "1");
     site.run(&["approve", &id]).exits(0);
@@ -259,6 +271,7 @@ fn the_checkpoint_never_changes_size() {
 
 #[test]
 fn edited_state_stops_the_payment_that_uses_it() {
+    let _files = on_files();
     for sql in ["UPDATE totals SET sum = x'01'", "DELETE FROM totals", "UPDATE standing SET json = json || ' '"] {
         let site = having_paid(&["a"]);
         edit(&site, sql);
@@ -272,6 +285,7 @@ fn edited_state_stops_the_payment_that_uses_it() {
 
 #[test]
 fn editing_any_column_or_deleting_from_any_table_fails_verify() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     held(&site, "b");
     let sound = fs::read(ledger(&site)).unwrap();
@@ -339,6 +353,7 @@ fn a_file_that_is_no_export_does_not_verify() {
 
 #[test]
 fn a_disk_that_takes_no_more_stops_the_payment_and_damages_nothing() {
+    let _files = on_files();
     let site = having_paid(&["a"]);
     let mut limited = std::process::Command::new("/bin/sh");
     limited.args(["-c", "trap '' XFSZ; ulimit -f 1; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_spendgate")]);

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 use spendgate::{Bundle, Digest, Grant, Module};
 
 use crate::asking::{SMALL, ask};
-use crate::site::{Site, repo};
+use crate::site::{Site, on_files, repo};
 
 #[test]
 fn a_home_in_format_1_verifies_replays_and_goes_on_paying() {
+    let _files = on_files();
     let (site, stored) = (Site::new(), repo("tests/formats/1"));
     for name in ["gate.key", "trust.json", "active.tar", "approver.pub", "dry-run.db"] {
         fs::copy(stored.join(name), site.home.join(name)).unwrap();

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use crate::asking::{LARGE, PAYEE, SMALL, ask, id_of, records, refused, run_with, spent, staffed};
-use crate::site::Site;
+use crate::site::{Site, on_files};
 
 const LAX: &str = r#"{"maxPerTxWei": "500eth", "maxPerDayWei": "500eth", "requireApprovalOverWei": "never"}"#;
 
@@ -34,6 +34,7 @@ fn a_pinned_home_refuses_another_policy() {
 
 #[test]
 fn a_pinned_home_keeps_the_ledger_that_it_first_used() {
+    let _files = on_files();
     let site = staffed();
     // Neither a check nor a refused run is a first use.
     site.run(&["doctor"]).exits(0);
@@ -50,6 +51,7 @@ fn a_pinned_home_keeps_the_ledger_that_it_first_used() {
 
 #[test]
 fn a_pinned_home_keeps_its_configured_rail_and_ledger() {
+    let _files = on_files();
     let site = staffed();
     configure(&site, "rail = 'dry-run'\nledger = 'books.db'");
     site.run(&ask("pay", SMALL, &["--log", "fresh.db"])).exits(2).says("pinned");
@@ -141,6 +143,7 @@ fn config_is_read_as_people_save_it() {
 
 #[test]
 fn a_tilde_that_no_shell_expanded_is_the_users_directory() {
+    let _files = on_files();
     let site = staffed();
     let variables = [("HOME", site.home.parent().unwrap().to_str().unwrap()), ("SPENDGATE_HOME", "~/home")];
     configure(&site, "ledger = '~/books.db'");
@@ -164,7 +167,7 @@ fn a_lost_gate_key_is_not_quietly_replaced() {
     let site = Site::new();
     site.run(&ask("pay", SMALL, &[])).exits(0);
     fs::remove_file(site.home.join("gate.key")).unwrap();
-    site.run(&ask("pay", SMALL, &[])).exits(2).says("gate.key is missing");
+    site.run(&ask("pay", SMALL, &[])).exits(2).says("gate.key").says("restore it");
 }
 
 #[test]
@@ -179,6 +182,7 @@ fn looking_at_an_unused_ledger_does_not_start_it() {
 
 #[test]
 fn an_operator_is_shown_the_ledger_that_a_pinned_home_spends_from() {
+    let _files = on_files();
     let site = Site::new();
     site.run(&ask("pay", "1", &[])).exits(0);
     site.run(&ask("pay", "2", &["--log", "later.db"])).exits(0);

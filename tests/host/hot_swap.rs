@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
-use spendgate::{Bundle, Contents, Gate, Module, PrivateKey, Purpose, Request, Settings, State};
+use spendgate::{Bundle, Contents, Gate, Module, PrivateKey, Purpose, Request, State};
 
 use crate::asking::{PAYEE, STRANGER};
 use crate::publisher::{Publisher, caps, payee_cap, test_module, with};
@@ -121,7 +121,7 @@ async fn open_payment_survives_a_swap_and_keeps_counting() {
     let site = Publisher::new();
     site.publish(1, &caps(60, 100), &[]);
     let rail = Scripted::new(End::Unknown);
-    let gate = Gate::with_rail(Settings::of_home(&site.home).unwrap(), rail.clone()).unwrap();
+    let gate = Gate::with_rail(site.own_settings(), rail.clone()).unwrap();
     let request = |wei, epoch| Request::transfer(8453, PAYEE, wei).because(Purpose::new("test", None, Some(epoch)));
     let open = gate.pay(&request("60", "rent")).await.unwrap().payment;
     assert_eq!(open.state, State::Unknown);

@@ -111,14 +111,16 @@ impl Site {
         })
     }
 
-    /// The home's settings for the library, on this clock.
+    /// The home's settings for the library.
+    pub fn own_settings(&self) -> Settings {
+        let Some(url) = &self.database else { return Settings::of_home(&self.home).unwrap() };
+        let variables = [("SPENDGATE_HOME", self.home.to_str().unwrap()), ("SPENDGATE_LEDGER", url)];
+        Settings::load(&variables.into_iter().collect(), &Flags::default()).unwrap()
+    }
+
+    /// The same, on this clock.
     pub fn settings(&self, dial: &Dial) -> Settings {
-        let variables = |url| [("SPENDGATE_HOME", self.home.to_str().unwrap()), ("SPENDGATE_LEDGER", url)];
-        let settings = match &self.database {
-            Some(url) => Settings::load(&variables(url).into_iter().collect(), &Flags::default()),
-            None => Settings::of_home(&self.home),
-        };
-        let (mut settings, dial) = (settings.unwrap(), dial.clone());
+        let (mut settings, dial) = (self.own_settings(), dial.clone());
         settings.clock = Arc::new(move || dial.now());
         settings
     }

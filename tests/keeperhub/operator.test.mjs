@@ -78,8 +78,8 @@ test('an unanswered attempt is not resent while frozen, or with another API key'
 /** @type {Record<string, [(site: Site) => unknown, string]>} */
 const INTERVENTIONS = {
   'a freeze': [(site) => site.json(['freeze']), 'failed'],
-  'a policy that denies the payee': [(site) => site.store('policy.json', JSON.stringify({ ...POLICY, recipientDenylist: [site.payee] })), 'refused'],
-  'a policy that wants approval': [(site) => site.store('policy.json', JSON.stringify({ ...POLICY, requireApprovalOverWei: '0.001eth' })), 'held'],
+  'a policy that denies the payee': [(site) => site.setPolicy({ ...POLICY, recipientDenylist: [site.payee] }), 'refused'],
+  'a policy that wants approval': [(site) => site.setPolicy({ ...POLICY, requireApprovalOverWei: '0.001eth' }), 'held'],
   'a rejection': [async (site) => site.json(['reject', (await site.json(['status'])).reserved[0].id]), 'refused'],
 };
 for (const [name, [intervene, phase]] of Object.entries(INTERVENTIONS)) {

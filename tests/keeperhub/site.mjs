@@ -103,6 +103,12 @@ export class Site {
     writeFileSync(join(this.home, name), content, { mode: 0o600 });
   }
 
+  /** @param {object} policy */
+  async setPolicy(policy) {
+    this.store('policy.json', JSON.stringify(policy));
+    if (this.env.SPENDGATE_LEDGER) await this.json(['policy', 'set']);
+  }
+
   /** @param {number} seconds for the service, and for processes started from now on */
   async pass(seconds) {
     this.#aheadSeconds += seconds;

@@ -117,7 +117,9 @@ impl Home {
     /// Stops every gate of this home, even one whose ledger is locked or does not exist yet.
     /// [`Gate::freeze`](crate::Gate::freeze) also records it, and stops the other replicas.
     pub fn freeze(&self, detail: &str) -> Result<()> {
-        files::replace(&self.file(FROZEN), detail)
+        // On a full disk there is still room for an empty file.
+        let path = self.file(FROZEN);
+        files::replace(&path, detail).or_else(|_| files::open_private(&path).map(drop))
     }
 
     pub(crate) fn frozen(&self) -> Result<Option<String>> {

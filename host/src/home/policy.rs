@@ -54,7 +54,8 @@ impl Home {
 
     /// Changes whenever [`Self::policy`] may have.
     pub(crate) fn policy_stamp(&self) -> Result<[Stamp; 4]> {
-        let own = self.database.as_ref().and_then(|_| files::stamp(&self.policy_file()));
+        let own =
+            self.database.as_ref().and_then(|_| [POLICY, TRUST].iter().find_map(|name| files::stamp(&self.file(name))));
         Ok([self.stamp(POLICY)?, self.stamp(ACTIVE)?, self.stamp(TRUST)?, own])
     }
 
@@ -124,7 +125,7 @@ impl Home {
         self.replace(vec![(kept_name(bundle.policy_version()), bytes.clone()), (ACTIVE.to_owned(), bytes)])
     }
 
-    /// Where every bundle that has been in force is kept, unless the home is a replica.
+    /// Where every bundle that has been in force is kept.
     pub fn kept_dir(&self) -> PathBuf {
         self.file(KEPT)
     }

@@ -114,12 +114,26 @@ impl Home {
         if let Some(live) = self.live_file().filter(|live| !database.is_joined() && Some(live) != old) {
             return Err(must_move(&live));
         }
+        let was_joined = database.is_joined();
         if !database.is_begun()? {
             return self.begin_sharing(database);
         }
+        // Looking has joined the home, which must go on as it was if the move is refused.
+        let leave = |_: &Error| drop((!was_joined).then(|| fs::remove_dir_all(&database.dir)));
+        database.put(self.missing_in(database, new.mode, old.is_some()).inspect_err(leave)?)?;
+        self.accept_own_policy()?;
+        self.share_freeze()
+    }
+
+    /// The home's own files that a database, into which a ledger is about to move, does not have.
+    fn missing_in(&self, database: &Database, mode: Mode, is_origin: bool) -> Result<Vec<(String, Option<Vec<u8>>)>> {
+        if database.has_records(mode)? {
+            return Err(crate::ledger::moving::not_empty());
+        }
         let mut missing = Vec::new();
-        // A home that joined to take in another's ledger has nothing to add to what is shared.
-        for (name, content) in self.own_files()?.into_iter().filter(|_| old.is_some() || !self.has_policy()) {
+        // A home that takes in another's ledger has nothing to add to a policy that is shared already.
+        let has_news = is_origin || database.digest(POLICY)?.or(database.digest(TRUST)?).is_none();
+        for (name, content) in self.own_files()?.into_iter().filter(|_| has_news) {
             match database.digest(&name)? {
                 None => missing.push((name, content)),
                 shared if shared == content.as_ref().map(Digest::of) || name.starts_with(KEPT) || name == FROZEN => {}
@@ -132,9 +146,7 @@ impl Home {
                 }
             }
         }
-        database.put(missing)?;
-        self.accept_own_policy()?;
-        self.share_freeze()
+        Ok(missing)
     }
 
     /// Where a shared file can be read, if it exists. A link that leads nowhere exists, and is broken.

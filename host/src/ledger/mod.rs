@@ -244,14 +244,15 @@ impl Ledger {
         let checkpoint = self.checkpoint.read(self.key.public())?;
         let mut transaction = Transaction::begin(self, writes)?;
         transaction.resume(self.load_standing()?);
-        let sound = self.check_head(transaction.standing().head, checkpoint);
+        let standing = transaction.standing();
+        let sound = self.check_head(standing.head, checkpoint).and_then(|()| self.check_shared_files(standing));
         if let Err(Error::Damaged(detail)) = &sound {
             drop(transaction);
             // Another replica's checkpoint may be too old to show it.
             drop(self.raise_alarm(detail));
             return Err(Error::Damaged(detail.clone()));
         }
-        sound.and_then(|()| self.check_shared_files(transaction.standing()))?;
+        sound?;
         match self.store.alarm()? {
             Some(damage) if writes => Err(Error::Damaged(damage)),
             _ => Ok(transaction),

@@ -93,9 +93,15 @@ impl Copy {
             return Ok(());
         }
         contents.iter().try_for_each(|content| files::replace(&self.path(Digest::of(content)), content))?;
+        let current = latest(&log);
+        // Kept bundles also go where any home has them, for an auditor to copy. They are not read there.
+        for (name, digest) in
+            current.iter().filter(|(name, digest)| name.contains('/') && self.files.get(*name) != Some(digest))
+        {
+            self.content(*digest).map(|content| files::replace(&self.dir.with_file_name(name), content)).transpose()?;
+        }
         // What was current until now stays, since another process may be about to read it.
-        let wanted: HashSet<_> =
-            latest(&log).values().chain(self.files.values()).map(|file| self.path(*file)).collect();
+        let wanted: HashSet<_> = current.values().chain(self.files.values()).map(|file| self.path(*file)).collect();
         files::replace(&self.dir.join(LOG), json::value(&log).to_string())?;
         let stored = fs::read_dir(self.dir.join("files")).into_iter().flatten().flatten();
         stored.filter(|file| !wanted.contains(&file.path())).for_each(|file| drop(fs::remove_file(file.path())));

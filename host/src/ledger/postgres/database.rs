@@ -222,6 +222,10 @@ impl Database {
         Ok(!self.fresh()?.copy.log.is_empty())
     }
 
+    pub(crate) fn has_records(&self, mode: Mode) -> Result<bool> {
+        self.state().link.whether(query!(format!("SELECT EXISTS (SELECT FROM {}records)", prefix(mode))))
+    }
+
     /// Changes whenever the file does. None while it is missing.
     pub(crate) fn digest(&self, name: &str) -> Result<Option<Digest>> {
         Ok(self.fresh()?.copy.files.get(name).copied())
