@@ -218,14 +218,14 @@ fn used_types(declared: &BTreeMap<String, &RawValue>, primary_type: &str) -> Res
     }
     let (mut types, mut wanted) = (Types::new(), vec![primary_type.to_owned()]);
     while let Some(name) = wanted.pop() {
-        if !types.contains_key(&name) {
-            let raw = declared.get(&name).filter(|_| name != DOMAIN);
-            let members =
-                members(&name, raw.ok_or_else(|| format!("`{}` is not a type", clipped(&name, NAME_BYTES)))?)?;
-            let elements = members.iter().map(|member| element(&member.kind));
-            wanted.extend(elements.filter(|kind| atomic(kind).is_none()).map(str::to_owned));
-            types.insert(name, members);
+        if types.contains_key(&name) {
+            continue;
         }
+        let raw = declared.get(&name).filter(|_| name != DOMAIN);
+        let members = members(&name, raw.ok_or_else(|| format!("`{}` is not a type", clipped(&name, NAME_BYTES)))?)?;
+        let elements = members.iter().map(|member| element(&member.kind));
+        wanted.extend(elements.filter(|kind| atomic(kind).is_none()).map(str::to_owned));
+        types.insert(name, members);
     }
     Ok(types)
 }
