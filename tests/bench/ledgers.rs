@@ -1,5 +1,7 @@
 //! Homes with real history.
 
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -60,6 +62,20 @@ impl Filled {
             }
         }
         crate::timing::succeed(&mut filled.command(&["policy", "check"]));
+        filled
+    }
+
+    /// With no history.
+    pub fn on_postgres(url: &str) -> Self {
+        let filled = Self { dir: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), records: 0 };
+        Settings::of_home(&filled.home()).unwrap().home.create_policy(POLICY).unwrap();
+        let mut config = std::fs::File::options()
+            .create_new(true)
+            .write(true)
+            .mode(0o600)
+            .open(filled.home().join("config.toml"))
+            .unwrap();
+        writeln!(config, "ledger = {url:?}").unwrap();
         filled
     }
 

@@ -41,9 +41,19 @@ fn main() {
         }
     }
     if wanted("serve") {
+        for group in [32, 128] {
+            let rate = timing::bare_grouped_payments_a_second(group);
+            timing::row(
+                &format!("floor: SQLite alone writing payments' rows, {group} to a commit"),
+                format!("{rate:.0} a second"),
+            );
+        }
         for records in [0, records] {
             serve::run("SQLite", &Filled::new(Mode::DryRun, records));
         }
+    }
+    if wanted("postgres") {
+        serve::run_on_postgres();
     }
     if wanted("console") {
         console::run(&Filled::new(Mode::DryRun, records));

@@ -129,3 +129,14 @@ pub fn run(store: &str, site: &Filled) {
     alone("/metrics", |_| ("/metrics", String::new()));
     timing::succeed(&mut site.command(&["verify"]));
 }
+
+/// The same on a server of its own, over TLS, which shares the machine's cores.
+pub fn run_on_postgres() {
+    let dir =
+        tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir().unwrap();
+    let script = || std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/postgres/server"));
+    let url = script().arg("start").arg(dir.path()).stderr(Stdio::inherit()).output().unwrap().stdout;
+    let site = Filled::on_postgres(str::from_utf8(&url).unwrap().trim());
+    run("PostgreSQL", &site);
+    timing::succeed(script().arg("ctl").arg(dir.path()).arg("stop"));
+}

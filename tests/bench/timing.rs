@@ -77,6 +77,28 @@ fn bare_commits() -> Samples {
     Samples::of(10_000, |n| _ = insert.execute([n]).unwrap())
 }
 
+/// The floor under `serve`: what the ledger stores for a payment, written by SQLite alone in groups.
+pub fn bare_grouped_payments_a_second(group: usize) -> f64 {
+    const PAYMENTS: usize = 100_000;
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let db = rusqlite::Connection::open(dir.path().join("floor.db")).unwrap();
+    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000").unwrap();
+    db.execute_batch(include_str!("../../host/src/ledger/schema.sql")).unwrap();
+    let mut inserts = [
+        "INSERT INTO records VALUES (?, printf('%1400s', ''))",
+        "INSERT INTO payments VALUES (unhex(printf('%032x', ?1)), ?1, zeroblob(8), 'reserved', randomblob(16), randomblob(16), randomblob(16), ?1, NULL, zeroblob(16))",
+        "REPLACE INTO totals SELECT unhex(printf('%040x%s', ?1 * 7919 % 5000, column1)), ?1 / 10000, zeroblob(4), zeroblob(16) FROM (VALUES ('00'), ('02'))",
+    ]
+    .map(|sql| db.prepare(sql).unwrap());
+    let start = Instant::now();
+    for first in (0..PAYMENTS).step_by(group) {
+        db.execute_batch("BEGIN").unwrap();
+        (first..first + group).for_each(|n| inserts.iter_mut().for_each(|insert| _ = insert.execute([n]).unwrap()));
+        db.execute_batch("COMMIT").unwrap();
+    }
+    PAYMENTS as f64 / start.elapsed().as_secs_f64()
+}
+
 pub fn bare_commit() {
     bare_commits().print("floor: one synced SQLite commit");
 }

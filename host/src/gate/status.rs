@@ -67,6 +67,7 @@ pub struct Pulse {
 impl Gate {
     /// Fails unless a request could be decided now.
     pub fn pulse(&self) -> Result<Pulse> {
+        self.0.group.check_last_commit()?;
         self.check_policy()?;
         self.core().ledger.peek(|transaction| {
             let [held, sending, sent, unknown] =

@@ -190,6 +190,10 @@ impl Ledger {
         Ok(result)
     }
 
+    pub(crate) fn expect_load(&self) {
+        self.store.expect_load();
+    }
+
     /// Makes durable whatever any process has committed.
     pub(crate) fn sync(&mut self) -> Result<()> {
         let head = self.load_standing()?.head;

@@ -172,6 +172,11 @@ impl Store for Sqlite {
         wal.sync_data().map_err(Error::at(&path))
     }
 
+    fn expect_load(&self) {
+        // 32 MB of pages each. An index page that changes often is then copied from the log once.
+        drop(self.connection.execute_batch("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000"));
+    }
+
     fn standing(&self) -> Result<Option<(String, Tag)>> {
         self.one("SELECT json, seal FROM standing", [], |row| Ok((row.get(0)?, row.get(1)?)))
     }

@@ -73,6 +73,9 @@ pub(crate) trait Store: Send {
     /// Makes everything committed so far durable.
     fn sync(&self) -> Result<()>;
 
+    /// Spends memory on a long run of commits, which a single command would not gain from.
+    fn expect_load(&self) {}
+
     fn standing(&self) -> Result<Option<(String, Tag)>>;
     fn set_standing(&self, json: &str, seal: Tag) -> Result<()>;
 

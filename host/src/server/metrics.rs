@@ -23,6 +23,7 @@ use crate::gate::Pulse;
 
 /// Anyone who can reach the port can ask, so the ledger is looked at no more often than this.
 const PULSE_LASTS: Duration = Duration::from_millis(250);
+const PULSE_PATIENCE: Duration = Duration::from_secs(10);
 const WARNINGS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN;
 const WARNINGS_AT_ONCE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
 
@@ -67,7 +68,10 @@ async fn pulse(app: &App) -> Result<Pulse> {
             }
         }
     });
-    taken.await.map_err(|error| Error::Fault(error.to_string()))?
+    let taken = tokio::time::timeout(PULSE_PATIENCE, taken)
+        .await
+        .map_err(|_| Error::Fault("the ledger does not answer".to_owned()))?;
+    taken.map_err(|error| Error::Fault(error.to_string()))?
 }
 
 /// Fails while the ledger or the policy cannot be used. A frozen gate is healthy.
