@@ -78,6 +78,8 @@ pub(super) struct Link {
     pub pins: u32,
     pub patience: Duration,
     failing: Option<(Instant, Error)>,
+    /// Why the last session ended.
+    ended: Option<Error>,
 }
 
 struct Unpark(Thread);
@@ -149,7 +151,7 @@ impl Session {
 
 impl Link {
     pub(super) fn new(address: Arc<Address>) -> Self {
-        Self { address, session: None, generation: 0, pins: 0, patience: PATIENCE, failing: None }
+        Self { address, session: None, generation: 0, pins: 0, patience: PATIENCE, failing: None, ended: None }
     }
 
     fn fault(&self, cause: impl std::fmt::Display) -> Error {
@@ -209,13 +211,13 @@ impl Link {
 
     fn reconnect(&mut self) -> Result<Session> {
         if self.pins > 0 {
-            return Err(self.fault("the connection was lost"));
+            return Err(self.ended.clone().unwrap_or_else(|| self.fault("the connection was lost")));
         }
         if let Some((_, error)) = self.failing.as_ref().filter(|(until, _)| Instant::now() < *until) {
             return Err(error.clone());
         }
         let started = Instant::now();
-        self.generation += 1;
+        (self.generation, self.ended) = (self.generation + 1, None);
         self.connect().inspect_err(|error| {
             self.failing = (started.elapsed() > SLOW_FAILURE).then(|| (Instant::now() + SLOW_FAILURE, error.clone()));
         })
@@ -239,7 +241,7 @@ impl Link {
                 drop(session);
                 self.ask(calls)
             }
-            Err(error) => Err(self.explain(&error)),
+            Err(error) => Err(self.ended.insert(self.explain(&error)).clone()),
         }
     }
 
