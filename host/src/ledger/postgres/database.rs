@@ -28,6 +28,9 @@ const ADDRESS_FILE: &str = "address";
 /// A file's name and new content. None removes it.
 pub(crate) type Edit = (String, Option<Vec<u8>>);
 
+/// A whole log, and the contents that came with its new changes.
+type Fetched = (Vec<Change>, Vec<Vec<u8>>);
+
 /// One home's hold on its database.
 pub(crate) struct Database {
     pub address: Arc<Address>,
@@ -90,7 +93,7 @@ fn insert(seq: usize, change: &Change, content: Option<Vec<u8>>) -> Call {
 impl State {
     /// The database's log, checked from the last of the first `known` changes of the copy on, and
     /// the content of each file that was changed after those.
-    fn fetch(&mut self, known: usize) -> Result<Option<(Vec<Change>, Vec<Vec<u8>>)>> {
+    fn fetch(&mut self, known: usize) -> Result<Option<Fetched>> {
         let sql = "SELECT seq, name, digest, seal, CASE WHEN seq >= $1::bigint THEN content END
             FROM spendgate_shared WHERE seq >= $1::bigint - 1 ORDER BY seq";
         let rows = self.link.ask(&[query!(sql, signed(known as u64))])?;
@@ -182,7 +185,7 @@ impl Database {
         Ok(true)
     }
 
-    fn keep(&self, state: &mut State, (log, contents): (Vec<Change>, Vec<Vec<u8>>)) -> Result<()> {
+    fn keep(&self, state: &mut State, (log, contents): Fetched) -> Result<()> {
         if state.copy.log.is_empty() {
             self.remember_address()?;
         }
