@@ -80,6 +80,14 @@ describe('a transaction of the wallet', { concurrency: 4 }, () => {
     await wallet.checkHistory();
   });
 
+  test('that the node refuses in three versions is cancelled', async (t) => {
+    const wallet = await Wallet.open(t, { config: '[wallet]\nstuck_seconds = 1' });
+    wallet.node.hooks.eth_sendRawTransaction = ([raw], forward) => (parseTransaction(raw).value ? refusing('not this one')() : forward());
+    assert.match((await wallet.pay(4)).detail, /was cancelled/);
+    assert.deepEqual([wallet.node.sent().length, await wallet.nonce(), await wallet.counted()], [4, 1, await wallet.outflow()]);
+    await wallet.checkHistory();
+  });
+
   test('is not sent again while the gate is frozen', async (t) => {
     const wallet = await Wallet.open(t, { config: PATIENT });
     await strand(wallet);
