@@ -106,8 +106,7 @@ describe('an anchor', { concurrency: 4 }, () => {
   });
 
   test('is made on a schedule, once among replicas, only after news, and though the budget is spent', async (t) => {
-    const wallet = await open(t, { config: '[anchor]\nevery_seconds = 1' });
-    wallet.site.store('policy.json', JSON.stringify({ ...POLICY, maxPerTxWei: '0.001eth', maxPerDayWei: '0.001eth' }));
+    const wallet = await open(t, { config: '[anchor]\nevery_seconds = 1', policy: { ...POLICY, maxPerTxWei: '0.001eth', maxPerDayWei: '0.00107eth' } });
     await Promise.all([Served.start(wallet.site), Served.start(wallet.site)]);
     const count = async (/** @type {string} */ name) => (await wallet.records()).filter(({ event }) => event === name).length;
     await until(async () => (await count('anchored')) === 1);
@@ -116,5 +115,6 @@ describe('an anchor', { concurrency: 4 }, () => {
     await wallet.pay(3, 'over the budget');
     await until(async () => (await count('anchored')) === 2);
     assert.deepEqual([await count('anchoring'), (await posts(wallet)).length], [2, 2]);
+    assert((await wallet.counted()) > parseEther('0.00107'));
   });
 });

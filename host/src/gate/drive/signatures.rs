@@ -91,7 +91,11 @@ impl Driver {
         let draft = read(parcel)?;
         let ask = |method, params| wallet.ask(chain_id, method, params);
         let receipt = Receipt { confirmed: draft.transfer.is_some(), ..Receipt::default() };
-        let end = match draft.usage(wallet.confirmations(chain_id).await, ask).await {
+        let usage = match draft.usage(wallet.confirmations(chain_id).await, ask).await {
+            Ok(Usage::Expired) => wallet.recheck_chain(chain_id).await.map(|()| Usage::Expired),
+            other => other,
+        };
+        let end = match usage {
             Ok(Usage::Used) => self.payment.settled(receipt)?,
             Ok(Usage::Expired) => Event::Failed { detail: "the authorization expired unused".to_owned(), receipt },
             Ok(Usage::Pending) => return Ok(Then::Stop),

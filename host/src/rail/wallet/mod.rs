@@ -86,6 +86,11 @@ impl Wallet {
         self.node(chain_id).await.map(drop)
     }
 
+    /// Like [`Self::check_chain`], asking again, before budget is freed on the node's word.
+    pub(crate) async fn recheck_chain(&self, chain_id: u64) -> Result<(), String> {
+        self.node(chain_id).await?.recheck_chain().await
+    }
+
     /// Passes a call to a chain's node, and returns its result or its error object, with no secret
     /// of the URL in either. The caller must see to it that the method only reads.
     pub async fn relay(&self, chain_id: u64, method: &str, params: Value) -> Result<Result<Value, Value>, String> {
