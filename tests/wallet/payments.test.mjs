@@ -102,8 +102,8 @@ describe('the wallet rail', { concurrency: 4 }, () => {
   });
 
   test("holds a fee to its own agent's budget, and not to a limit on the number of payments", async (t) => {
-    const max = [{ each: 'agent', max: '0.001eth', per: 'day' }, { agent: 'payroll', max: '0.002eth', per: 'day' }];
-    const wallet = await Wallet.open(t, { policy: { ...POLICY, max, paymentLimits: [{ each: 'agent', max: 1, per: 'hour' }] } });
+    const budgets = [{ each: 'agent', max: '0.001eth', per: 'day' }, { agent: 'payroll', max: '0.002eth', per: 'day' }];
+    const wallet = await Wallet.open(t, { policy: { ...POLICY, budgets, paymentLimits: [{ each: 'agent', max: 1, per: 'hour' }] } });
     assert.deepEqual((await wallet.pay(3, 'first', { agent: 'intern' })).reasons, ['fee-over-budget']);
     await wallet.pay(0, 'first', { agent: 'payroll' });
     await wallet.checkHistory();
