@@ -13,6 +13,17 @@ use crate::http::{self, Endpoint};
 /// Longer than a server follows a payment, unless it was told to wait longer still.
 const PATIENCE: Duration = Duration::from_secs(300);
 
+/// Whoever sets one of these believes in a cap, a chain, a name or a dry run that is not there.
+const SERVERS_OWN: [&str; 7] = [
+    "SPENDGATE_RAIL",
+    "KEEPERGUARD_MAX_PER_ACTION",
+    "KEEPERGUARD_MAX_PER_DAY",
+    "KEEPERGUARD_ALLOWED_CHAINS",
+    "KEEPERGUARD_ALLOWED_DESTINATIONS",
+    "KEEPERGUARD_CHAIN_ID",
+    "KEEPERGUARD_AGENT",
+];
+
 /// The server that `SPENDGATE_URL` names. It holds a token, so it has no printable form.
 #[derive(Clone)]
 pub struct Remote {
@@ -44,11 +55,10 @@ impl Remote {
             return token.map_or(Ok(None), |_| Err(Error::Config("SPENDGATE_TOKEN needs SPENDGATE_URL".to_owned())));
         };
         variables.check_spelling()?;
-        if variables.policy()?.is_some() || variables.get("SPENDGATE_RAIL").is_some() {
-            return Err(Error::Config(
-                "with SPENDGATE_URL the server's policy and rail apply; unset SPENDGATE_RAIL and the KEEPERGUARD_* caps"
-                    .to_owned(),
-            ));
+        if let Some(name) = SERVERS_OWN.into_iter().find(|name| variables.get(name).is_some()) {
+            return Err(Error::Config(format!(
+                "with SPENDGATE_URL the server and the token decide what {name} would, so it has no effect; unset it"
+            )));
         }
         // Whoever has the URL for an MCP client will give that one.
         let url = url.trim_end_matches('/').trim_end_matches("/mcp");

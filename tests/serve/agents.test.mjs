@@ -74,5 +74,18 @@ test('a request cannot name its agent', async (t) => {
   assert.match(named.body.message, /unknown field `agent`/);
   const args = ['propose', '--to', site.payee, '--amount', '1', '--chain', '84532', '--reason', 'x'];
   assert.match((await site.json([...args, '--agent', 'treasurer'], 2, served.thin(token))).message, /the token says who/);
-  assert.equal((await site.json(args, 0, { ...served.thin(token), KEEPERGUARD_AGENT: 'treasurer' })).agent, 'billing');
+  for (const name of ['KEEPERGUARD_AGENT', 'KEEPERGUARD_CHAIN_ID', 'KEEPERGUARD_MAX_PER_DAY']) {
+    assert.match((await site.json(args, 2, { ...served.thin(token), [name]: '1' })).message, new RegExp(`${name} would, so it has no effect`));
+  }
+});
+
+test('another agent’s holds do not hide an agent’s own', async (t) => {
+  const site = await open(t, { policy: { ...POLICY, requireApprovalOverWei: '1' } });
+  const [served, own, other] = [await Served.start(site), await addAgent(site, 'billing'), await addAgent(site, 'research')];
+  for (let round = 0; round < 11; round++) {
+    await Promise.all(Array.from({ length: 100 }, (_, index) => served.ask(other, '/v1/propose', asking(site, { epoch: `${round}-${index}` }))));
+  }
+  const { id } = (await served.ask(own, '/v1/propose', asking(site))).body;
+  assert.deepEqual((await served.ask(own, '/v1/status')).body.held.map((/** @type {any} */ payment) => payment.id), [id]);
+  assert.equal((await served.ask(other, '/v1/status')).body.held.length, 1000);
 });

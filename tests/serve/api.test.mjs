@@ -100,5 +100,8 @@ test('a payment whose answer is lost is not yet known, and one that never left i
   assert.equal((await site.json(pay, 5, thin)).error, 'outcome_unknown');
   assert.equal((await (await site.agent(thin)).transfer()).error, 'outcome_unknown');
   await once(dropping.close(), 'close');
+  const token = await addAgent(site, 'billing');
+  site.store('policy.json', '{');
+  assert.equal((await site.json(pay, 5, served.thin(token))).error, 'outcome_unknown');
   assert.equal((await site.json(pay, 1, thin)).error, 'internal_fault');
 });

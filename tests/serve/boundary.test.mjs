@@ -15,7 +15,7 @@ const open = onSharedChain();
 const AS_NOBODY = [...(process.getuid?.() === 0 ? [] : ['sudo']), 'setpriv', '--reuid=65534', '--regid=65534', '--clear-groups', 'env', '-i'];
 
 test('another user pays within the policy, and cannot read a secret, approve, unfreeze or change the policy', async (t) => {
-  const site = await open(t, { policy: { ...POLICY, requireApprovalOverWei: '0.005eth' } });
+  const site = await open(t, { env: { SPENDGATE_RPC_URL: undefined }, policy: { ...POLICY, requireApprovalOverWei: '0.005eth' } });
   site.store('keeperhub.key', String(site.env.KEEPERHUB_API_KEY));
   site.store('config.toml', `keeperhub_api_url = "${site.env.KEEPERHUB_API_URL}"`);
   await site.json(['keygen', '--approver']);

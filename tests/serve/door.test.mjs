@@ -4,8 +4,10 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { POLICY, onSharedChain } from '../keeperhub/site.mjs';
 import { Served, addAgent, asking } from './served.mjs';
 
@@ -62,10 +64,30 @@ test('an agent’s refusals fill only its allowance of the disk', async (t) => {
   const [served, looping, other] = [await Served.start(site, ['--refusals', '1']), await addAgent(site, 'looping'), await addAgent(site, 'billing')];
   const blocked = asking(site, { amount: '1eth', reason: 'x'.repeat(8000) });
   const statuses = [];
+  const earlier = asking(site, { amount: '0.001eth' });
+  await served.ask(looping, '/v1/pay', earlier);
   for (let count = 0; count < 100; count++) statuses.push((await served.ask(looping, '/v1/propose', blocked)).status);
   assert.deepEqual([statuses[0], statuses[40], statuses[99]], [403, 403, 429]);
   const [{ message }, bytes] = [(await served.ask(looping, '/v1/pay', blocked)).body, (await site.run(['receipts', '--jsonl'])).stdout.length];
   assert.match(message, /stop looping, and try again in \d+ seconds/);
+  const { records } = await site.json(['status']);
+  assert.equal((await served.ask(looping, '/v1/pay', earlier)).body.state, 'settled');
+  assert.equal((await site.json(['status'])).records, records);
   assert(bytes < 1.1 * 2 ** 20, `${bytes} bytes`);
   assert.equal((await served.ask(other, '/v1/pay', asking(site))).status, 200);
+});
+
+test('a client that hangs up before each answer is counted too', async (t) => {
+  const site = await open(t, { policy: POLICY });
+  const [served, token] = [await Served.start(site, ['--refusals', '1']), await addAgent(site, 'looping')];
+  const body = JSON.stringify(asking(site, { amount: '1eth', data: `0x${'11'.repeat(100_000)}` }));
+  for (let count = 0; count < 60; count++) {
+    const socket = connect(Number(new URL(served.url).port), '127.0.0.1').on('error', () => {});
+    await new Promise((written) => socket.write(`POST /v1/propose HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer ${token}\r\ncontent-length: ${body.length}\r\n\r\n${body}`, written));
+    await sleep(count % 20);
+    socket.destroy();
+  }
+  await served.stop();
+  const { length } = (await site.run(['receipts', '--jsonl'])).stdout;
+  assert(length < 2 * 2 ** 20, `${length} bytes`);
 });

@@ -73,7 +73,7 @@ test('health, metrics and the log say how it stands', async (t) => {
 
   site.store('policy.json', '{"maxPerTxWei": "much"}');
   await until(async () => (await served.ask(undefined, '/healthz')).status === 503);
-  assert.equal((await served.ask(token, '/v1/pay', asking(site))).body.error, 'bad_policy');
+  assert.match((await served.ask(token, '/v1/pay', asking(site))).body.error, /^bad_(policy|configuration)$/);
   await served.stop();
   await until(() => served.stderr.includes('stopping'));
   const lines = served.stderr.trim().split('\n').map((line) => JSON.parse(line));

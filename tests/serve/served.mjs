@@ -23,11 +23,10 @@ export class Served {
   static async start(site, args = [], changes = {}) {
     const listen = args.includes('--listen') ? [] : ['--listen', '127.0.0.1:0'];
     const served = new Served(site.spawn(['serve', '--json', ...listen, ...args], changes));
-    for await (const line of createInterface(served.child.stdout)) {
-      served.url = line.startsWith('{"error') ? '' : JSON.parse(line).url;
-      break;
-    }
-    assert(served.url, `the server did not start: ${served.stderr}`);
+    let first = '{}';
+    for await (first of createInterface(served.child.stdout)) break;
+    served.url = JSON.parse(first).url;
+    assert(served.url, `the server did not start: ${first} ${served.stderr}`);
     return served;
   }
 
@@ -59,7 +58,7 @@ export class Served {
 
   /** @type {(token?: string) => Variables} What makes the site's commands thin clients of this server. */
   thin(token) {
-    const unset = ['SPENDGATE_RAIL', 'KEEPERHUB_API_KEY', 'KEEPERGUARD_MAX_PER_ACTION', 'KEEPERGUARD_MAX_PER_DAY'];
+    const unset = ['SPENDGATE_RAIL', 'KEEPERHUB_API_KEY', 'KEEPERGUARD_MAX_PER_ACTION', 'KEEPERGUARD_MAX_PER_DAY', 'KEEPERGUARD_CHAIN_ID'];
     return { ...Object.fromEntries(unset.map((name) => [name, undefined])), SPENDGATE_URL: this.url, SPENDGATE_TOKEN: token };
   }
 

@@ -98,7 +98,7 @@ pub fn ask(
         .find(|upshot| upshot.status() == status);
     match (serde_json::from_value::<Failure>(json.clone()), upshot) {
         (Ok(Failure { error, message, .. }), _) => Ok(match error.as_str() {
-            "internal_fault" if may_pay => in_doubt(&message, out),
+            _ if may_pay && status.is_server_error() => in_doubt(&message, out),
             "internal_fault" => out.failure(&error, &message, &[], Exit::Fault),
             "usage" | "bad_configuration" | "bad_policy" | "unauthorized" | "bad_host" | "no_route" | "too_large" => {
                 out.failure(&error, &message, &[], Exit::Usage)

@@ -78,7 +78,7 @@ fn commit(mut group: Vec<Queued>, later: &mpsc::Receiver<Queued>) {
         group.extend(later.try_iter());
     }
     match admitted {
-        Ok(admitted) => group.into_iter().zip(admitted).for_each(|(queued, own)| drop(queued.answer.send(Ok(own)))),
+        Ok(admitted) => group.into_iter().zip(admitted).for_each(|(queued, own)| drop(queued.answer.send(own))),
         // Nothing was kept, and the refusal may be one request's alone.
         Err(Error::Refused { .. }) if group.len() > 1 => {
             group.into_iter().for_each(|queued| drop(queued.answer.send(gate.admit_one(&queued.request, queued.wish))));

@@ -28,7 +28,7 @@ impl Loops {
 
 impl Gate {
     /// Lets each agent add this many bytes of blocks, holds, failures and replays to the ledger at
-    /// once, and as many again each day. Past that it is turned away unrecorded. The count is this
+    /// once, and as many again each day. Past that its new requests are turned away unrecorded. The count is this
     /// process's own.
     pub fn limit_refusals(&self, bytes_per_day: u64) {
         self.0.loops.bytes_per_day.get_or_init(|| bytes_per_day.max(1));

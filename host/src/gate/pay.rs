@@ -42,7 +42,7 @@ impl Gate {
                 "a live payment needs a reason or an epoch, which is what tells a retry from a new payment".to_owned(),
             ));
         }
-        self.check_not_looping(request.agent())
+        Ok(())
     }
 
     /// The payment with this id, if this agent asked for it. Another's is as unknown as any.
@@ -77,36 +77,45 @@ impl Gate {
     /// known gets its result so far, before any cap is looked at. Nothing is sent.
     pub fn propose(&self, request: &Request) -> Result<Outcome> {
         self.vet(request)?;
-        self.admit_one(request, Wish::Propose).map(|admitted| self.tallied(admitted.outcome, admitted.written_bytes))
+        self.admit_one(request, Wish::Propose).map(|admitted| admitted.outcome)
     }
 
     /// Like [`Self::propose`], sharing a write to disk with others after [`Self::group_commits`].
     pub async fn propose_grouped(&self, request: &Request) -> Result<Outcome> {
-        let Admitted { outcome, written_bytes, .. } = self.admit_grouped(request, Wish::Propose).await?;
-        Ok(self.tallied(outcome, written_bytes))
+        self.admit_grouped(request, Wish::Propose).await.map(|admitted| admitted.outcome)
     }
 
     /// Proposes requests in order, with one write to disk for them all.
     pub fn propose_all(&self, requests: &[Request]) -> Result<Vec<Outcome>> {
         requests.iter().try_for_each(|request| self.vet(request))?;
         let admitted = self.admit_all(requests.iter().map(|request| (request, Wish::Propose)))?;
-        Ok(admitted.into_iter().map(|admitted| admitted.outcome).collect())
+        admitted.into_iter().map(|admitted| Ok(admitted?.outcome)).collect()
     }
 
     pub(super) fn admit_one(&self, request: &Request, wish: Wish) -> Result<Admitted> {
         let admitted = self.admit_all([(request, wish)].into_iter())?.pop();
-        admitted.ok_or_else(|| Error::Fault("a request came to nothing".to_owned()))
+        admitted.ok_or_else(|| Error::Fault("a request came to nothing".to_owned()))?
     }
 
-    pub(super) fn admit_all<'a>(&self, requests: impl Iterator<Item = (&'a Request, Wish)>) -> Result<Vec<Admitted>> {
+    /// An error inside is one request's own, for which nothing was written.
+    pub(super) fn admit_all<'a>(
+        &self,
+        requests: impl Iterator<Item = (&'a Request, Wish)>,
+    ) -> Result<Vec<Result<Admitted>>> {
         // Loads the policy before the ledger is locked.
         self.check_policy()?;
-        self.write(|transaction, policies| {
+        let admitted = self.write(|transaction, policies| {
             let policy = self.deciding(transaction, policies, None)?;
             let stop = self.stop(transaction, policy)?;
-            let admit = |(request, wish)| {
+            let admit = |(request, wish): (&Request, Wish)| {
                 let before = transaction.written_bytes();
-                let (mut outcome, mut cleared) = self.admit(transaction, policy, request, stop.clone())?;
+                let (mut outcome, mut cleared) = match self.check_not_looping(request.agent()) {
+                    Ok(()) => self.admit(transaction, policy, request, stop.clone())?,
+                    Err(paused) => match under_way(transaction, policy, request, stop.is_some())? {
+                        Some(payment) => (Outcome { payment, deduplicated: true }, None),
+                        None => return Ok(Err(paused)),
+                    },
+                };
                 let payment = &mut outcome.payment;
                 if wish == Wish::Pay {
                     if payment.state == State::Reserved {
@@ -124,26 +133,32 @@ impl Gate {
                     }
                     cleared = None;
                 }
-                Ok(Admitted { outcome, cleared, written_bytes: transaction.written_bytes() - before })
+                let (written_bytes, payment) = (transaction.written_bytes() - before, &outcome.payment);
+                // Here, and not when it is answered: its caller may have hung up by then.
+                if outcome.deduplicated && cleared.is_none() || payment.counted == Counted::No {
+                    self.note_waste(&payment.agent, written_bytes);
+                }
+                Ok(Ok(Admitted { outcome, cleared, written_bytes }))
             };
             let admitted = requests.map(admit).collect::<Result<Vec<_>>>()?;
-            if admitted.iter().all(|admitted| admitted.cleared.is_some()) {
+            if admitted.iter().flatten().all(|admitted| admitted.cleared.is_some()) {
                 // Each attempt to send is synced before it leaves, and takes this along.
                 transaction.defer_sync();
             }
             Ok(admitted)
-        })
+        })?;
+        for Outcome { payment, deduplicated } in admitted.iter().flatten().map(|admitted| &admitted.outcome) {
+            let verdict = payment.decision.as_ref().filter(|_| !deduplicated).map(|decision| decision.verdict as usize);
+            let count = verdict.map_or(self.0.tally.last(), |verdict| self.0.tally.get(verdict));
+            count.map(|count| count.fetch_add(1, Ordering::Relaxed));
+        }
+        Ok(admitted)
     }
 
-    /// Counts a request, and against its agent if it moved no payment forward.
+    /// Counts against its agent a payment that was allowed and then failed.
     pub(super) fn tallied(&self, outcome: Outcome, written_bytes: usize) -> Outcome {
-        let Outcome { payment, deduplicated } = &outcome;
-        let verdict = payment.decision.as_ref().filter(|_| !deduplicated).map(|decision| decision.verdict as usize);
-        verdict
-            .map_or(self.0.tally.last(), |verdict| self.0.tally.get(verdict))
-            .map(|count| count.fetch_add(1, Ordering::Relaxed));
-        if *deduplicated || payment.counted == Counted::No {
-            self.note_waste(&payment.agent, written_bytes);
+        if outcome.payment.state == State::Failed {
+            self.note_waste(&outcome.payment.agent, written_bytes);
         }
         outcome
     }
@@ -176,7 +191,6 @@ impl Gate {
     pub async fn execute(&self, id: Uuid) -> Result<Outcome> {
         let (outcome, cleared) = self.write(|transaction, policies| {
             let mut payment = transaction.payment(id)?;
-            self.check_not_looping(&payment.agent)?;
             let before = transaction.written_bytes();
             let cleared = match &payment.decision {
                 _ if payment.state.is_open() => Ok(None),
@@ -186,7 +200,12 @@ impl Gate {
                 }
                 _ => Err(payment.has_ended()),
             };
-            match recorded(transaction, Some(id), cleared)? {
+            let is_paused = self.check_not_looping(&payment.agent).is_err();
+            let cleared = match cleared {
+                Err(refusal @ Error::Refused { .. }) if is_paused => Err(refusal),
+                other => recorded(transaction, Some(id), other)?,
+            };
+            match cleared {
                 Ok(cleared) => launch(transaction, Outcome { payment, deduplicated: true }, cleared).map(Ok),
                 Err(refusal) => {
                     self.note_waste(&payment.agent, transaction.written_bytes() - before);
@@ -202,6 +221,24 @@ impl Gate {
             outcome => Ok(outcome),
         }
     }
+}
+
+/// The payment that a paused agent repeats, if it was made or can still be. That agent must not be
+/// told that nothing was paid, and answering it adds no record.
+fn under_way(
+    transaction: &mut Transaction,
+    policy: &mut Policy,
+    request: &Request,
+    is_stopped: bool,
+) -> Result<Option<Payment>> {
+    let identity =
+        policy.prepare(request).identity.filter(|_| request.purpose.as_ref().is_some_and(Purpose::is_stated));
+    let known = identity.map(|identity| transaction.payment_with_key(identity.decision_hash)).transpose()?.flatten();
+    Ok(known.filter(|payment| match payment.state {
+        State::Reserved => !is_stopped && payment.decision.as_ref().is_some_and(Decision::clears),
+        State::Held => !is_stopped,
+        _ => true,
+    }))
 }
 
 /// Ends a cleared dry run at once, and readies a live payment for its rail.

@@ -11,9 +11,6 @@ use crate::module::Budget;
 use crate::payment::{Payment, State};
 use crate::time::Time;
 
-/// How many of everyone's waiting payments, and of the open ones, are searched for an agent's own.
-const LOOKED_AT_FOR_AGENT: usize = 5000;
-
 /// A budget and what counts against it.
 #[derive(Clone, Debug)]
 pub struct BudgetUse {
@@ -96,25 +93,23 @@ impl Gate {
         let asker = agent.or(self.settings().agent.as_deref());
         let mut budgets = policy.describe()?.budgets_for(asker.unwrap_or_default());
         budgets.retain(|budget| asker.is_some() || budget.question.scope != Scope::Agent);
-        let looked_at = agent.map_or(limit, |_| LOOKED_AT_FOR_AGENT);
-        let own = |mut payments: Vec<Payment>| {
-            payments.retain(|payment| agent.is_none_or(|agent| payment.agent == agent));
-            payments.truncate(limit);
-            payments
-        };
         ledger.peek(|transaction| {
             let budgets = budgets
                 .into_iter()
                 .map(|budget| use_of(transaction, asker.unwrap_or_default(), budget))
                 .collect::<Result<_>>()?;
+            let (waiting, open) = match agent {
+                Some(agent) => transaction.pending_of(agent, limit)?,
+                None => (transaction.waiting(limit)?, transaction.open(limit)?),
+            };
             Ok(Status {
                 now: transaction.now(),
                 head: transaction.standing().head,
                 frozen: self.frozen(transaction)?,
                 policy_version: policy.version().to_owned(),
                 budgets,
-                waiting: own(transaction.waiting(looked_at)?),
-                open: own(transaction.open(looked_at)?),
+                waiting,
+                open,
             })
         })
     }

@@ -9,6 +9,7 @@ pub(crate) mod chain;
 mod checkpoint;
 pub(crate) mod moving;
 mod ownership;
+mod pending;
 mod postgres;
 mod recover;
 pub(crate) mod series;
@@ -121,6 +122,7 @@ pub(crate) struct Ledger {
     damage_note: PathBuf,
     key: PrivateKey,
     sealer: Sealer,
+    pending: std::cell::RefCell<pending::Pending>,
     clock: Clock,
     mode: Mode,
     pub owners: Owners,
@@ -169,6 +171,7 @@ impl Ledger {
             damage_note: checkpoint.path.with_extension("damage"),
             checkpoint,
             sealer: Sealer::new(&key),
+            pending: Default::default(),
             key,
             clock,
             mode: location.mode,

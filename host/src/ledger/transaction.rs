@@ -1,6 +1,5 @@
 //! Reading and changing the ledger as one atomic step.
 
-use alloy_primitives::U256;
 use uuid::Uuid;
 
 use super::standing::Standing;
@@ -30,7 +29,7 @@ pub(crate) struct Transaction<'a> {
     /// The size of the records appended so far.
     written_bytes: usize,
     syncs: bool,
-    pending_is_checked: bool,
+
     open: bool,
 }
 
@@ -39,17 +38,7 @@ impl<'a> Transaction<'a> {
         ledger.store.begin(writes)?;
         let clock = (ledger.clock)();
         let (standing, tally) = Default::default();
-        Ok(Self {
-            ledger,
-            standing,
-            tally,
-            clock,
-            now: clock,
-            written_bytes: 0,
-            syncs: true,
-            pending_is_checked: false,
-            open: true,
-        })
+        Ok(Self { ledger, standing, tally, clock, now: clock, written_bytes: 0, syncs: true, open: true })
     }
 
     pub(super) fn resume(&mut self, standing: Standing) {
@@ -150,8 +139,9 @@ impl<'a> Transaction<'a> {
     pub(super) fn save(&mut self, payment: &Payment, before: Option<(Row, Booked)>) -> Result<()> {
         let ((old, was), new) = (before.unzip(), self.row(payment));
         let share = |row: &Row| self.ledger.sealer.share_of_pending(row);
-        self.standing.pending =
-            self.standing.pending.wrapping_sub(old.as_ref().map(share).unwrap_or_default()).wrapping_add(share(&new));
+        let sum = self.standing.pending;
+        self.standing.pending = sum.wrapping_sub(old.as_ref().map(share).unwrap_or_default()).wrapping_add(share(&new));
+        self.ledger.pending.borrow_mut().follow(&new, sum, self.standing.pending);
         self.tally.bookings.rebook(payment, was.unwrap_or((Counted::No, None)));
         if self.tally.bookings.is_large() {
             self.write_totals()?;
@@ -271,18 +261,8 @@ impl<'a> Transaction<'a> {
 
     /// Readies a payment that was just loaded for a next step.
     fn current(&mut self, payment: Payment) -> Result<Payment> {
-        if (payment.state.is_waiting() || payment.state.is_open()) && !self.pending_is_checked {
-            let mut sum = U256::ZERO;
-            self.ledger.store.find(Find::Due(0, NEVER), &mut |row| {
-                sum = sum.wrapping_add(self.ledger.sealer.share_of_pending(&row));
-                Ok(true)
-            })?;
-            if sum != self.standing.pending {
-                return Err(Error::Damaged(
-                    "its list of waiting and open payments does not match its records".to_owned(),
-                ));
-            }
-            self.pending_is_checked = true;
+        if payment.state.is_waiting() || payment.state.is_open() {
+            self.check_latest(&payment)?;
         }
         self.lapse_if_overdue(payment)
     }

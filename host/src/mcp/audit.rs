@@ -132,5 +132,13 @@ pub(super) fn latest(gate: &Gate, agent: Option<&str>, limit: Option<usize>) -> 
         None => json!({ "ok": true, "count": head.count, "checked": checked }),
         Some(flaw) => json!({ "ok": false, "brokenAt": flaw.seq.unwrap_or(head.count), "reason": flaw.detail }),
     };
-    Ok(json!({ "chain": chain, "total": head.count, "records": shown.split_off(shown.len().saturating_sub(limit)) }))
+    let is_cut_short = agent.is_some() && shown.len() < limit && head.count > SEARCHED_RECORDS;
+    let note = format!(
+        "Only payments begun in the gate's last {SEARCHED_RECORDS} records are here, so one that is missing may have been made. To find out, repeat its call unchanged."
+    );
+    let records = shown.split_off(shown.len().saturating_sub(limit));
+    Ok(merged([
+        json!({ "chain": chain, "total": head.count, "records": records }),
+        json!(is_cut_short.then(|| json!({ "note": note }))),
+    ]))
 }

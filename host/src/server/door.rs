@@ -76,10 +76,10 @@ pub(super) async fn enter(State(app): State<App>, mut request: Request, next: Ne
     app.metrics.count_request(route, status, took);
     let (agent, cause) = (named.get().map(|name| &**name), response.extensions().get::<Cause>().map(|cause| &*cause.0));
     let (status, ms) = (status.as_u16(), took.as_micros() as f64 / 1000.0);
-    // Whoever is turned away can ask without end, and must not fill the disk through the log.
-    if status < 400 && agent.is_some() {
+    // A caller can ask without end, and must not fill the disk through the log.
+    if status < 400 && agent.is_some() && app.metrics.may_log(false) {
         tracing::info!(route, status, agent, ms, "request");
-    } else if status >= 400 && app.metrics.may_log() {
+    } else if status >= 400 && app.metrics.may_log(true) {
         tracing::warn!(route, status, agent, ms, cause, "request");
     }
     response

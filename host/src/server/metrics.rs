@@ -24,13 +24,14 @@ use crate::gate::Pulse;
 /// Anyone who can reach the port can ask, so the ledger is looked at no more often than this.
 const PULSE_LASTS: Duration = Duration::from_millis(250);
 const PULSE_PATIENCE: Duration = Duration::from_secs(10);
-const WARNINGS_PER_SECOND: NonZeroU32 = NonZeroU32::MIN;
-const WARNINGS_AT_ONCE: NonZeroU32 = NonZeroU32::new(1000).unwrap();
+const LOGGED_PER_SECOND: NonZeroU32 = NonZeroU32::new(5).unwrap();
+const LOGGED_AT_ONCE: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
 
 pub(super) struct Metrics {
     requests: Family<[(&'static str, String); 2], Counter>,
     seconds: Histogram,
-    warnings: DefaultDirectRateLimiter,
+    /// For requests that failed, and for the others.
+    logged: [DefaultDirectRateLimiter; 2],
     pulse: Mutex<Option<(Instant, Result<Pulse>)>>,
 }
 
@@ -39,7 +40,8 @@ impl Default for Metrics {
         Self {
             requests: Family::default(),
             seconds: Histogram::new(exponential_buckets(0.000_25, 4.0, 10)),
-            warnings: RateLimiter::direct(Quota::per_second(WARNINGS_PER_SECOND).allow_burst(WARNINGS_AT_ONCE)),
+            logged: [(); 2]
+                .map(|()| RateLimiter::direct(Quota::per_second(LOGGED_PER_SECOND).allow_burst(LOGGED_AT_ONCE))),
             pulse: Mutex::default(),
         }
     }
@@ -51,9 +53,10 @@ impl Metrics {
         self.seconds.observe(took.as_secs_f64());
     }
 
-    /// Whether the log has room for another request that was turned away.
-    pub(super) fn may_log(&self) -> bool {
-        self.warnings.check().is_ok()
+    /// Whether the log has room for another request.
+    pub(super) fn may_log(&self, failed: bool) -> bool {
+        let [failures, others] = &self.logged;
+        if failed { failures } else { others }.check().is_ok()
     }
 }
 
