@@ -1,16 +1,25 @@
 // Transactions through /rpc, from unmodified viem and ethers and from plain JSON-RPC.
 
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { test } from 'node:test';
 import { Contract } from 'ethers';
 import { erc20Abi, keccak256, parseEther, toHex } from 'viem';
 import { CHAIN_ID, POLICY, Site, until } from '../keeperhub/site.mjs';
 import { addAgent, Served } from '../serve/served.mjs';
-import { Node } from '../wallet/node.mjs';
+import { Node, refusing, URL_SECRET } from '../wallet/node.mjs';
 import { onSigningChain, refusal, USDC, viemAt } from './desk.mjs';
 
 const open = onSigningChain();
 const CENT = parseEther('0.01');
+
+/** @param {import('./desk.mjs').Desk} desk Puts a proxy between its gate and its chain. */
+async function proxied(desk) {
+  const node = await new Node(desk.chain.rpcUrl).listen();
+  desk.t.after(() => node.close());
+  desk.site.env.SPENDGATE_RPC_URL = node.url;
+  return node;
+}
 
 /** @typedef {{ send: (value: bigint) => Promise<string>, sendUsdc: (amount: bigint) => Promise<string> }} Payer each waits for its receipt */
 /** @type {Record<string, (desk: import('./desk.mjs').Desk) => Promise<Payer>>} */
@@ -121,16 +130,18 @@ test("an agent's nonce, gas and fees are not the ones sent", async (t) => {
 
 test('a library that waits for a hash gets the receipt of the transaction that outbid it', async (t) => {
   const desk = await open(t);
-  const node = await new Node(desk.chain.rpcUrl).listen();
-  t.after(() => node.close());
+  const node = await proxied(desk);
   node.hooks.eth_sendRawTransaction = ([raw], forward) => (raw === node.sent()[0] ? { result: keccak256(raw) } : forward());
-  desk.site.env.SPENDGATE_RPC_URL = node.url;
   desk.site.store('config.toml', '[wallet]\nstuck_seconds = 1');
   const client = (await desk.serve()).viem();
   const hash = await client.sendTransaction({ to: desk.payee, value: CENT });
   const { transactionHash, status } = await client.waitForTransactionReceipt({ hash });
   assert.notEqual(transactionHash, hash);
   assert.deepEqual([status, await desk.site.paid()], ['success', '0.01']);
+
+  // A node that fails while the replacement is looked for is a failed read, which clients retry.
+  node.hooks.eth_getTransactionReceipt = ([asked], forward) => (asked === hash ? forward() : refusing('busy')());
+  assert.equal((await desk.call('eth_getTransactionReceipt', [hash])).error.code, -32603);
 });
 
 test('what cannot be judged is refused with its cause, and leaves no record', async (t) => {
@@ -197,6 +208,44 @@ test('a batch is answered in order, and each of its calls is charged', async (t)
   assert.match((await desk.post(reads(101))).error.message, /1 to 100 calls/);
   const codes = (await desk.post(reads(100))).map((/** @type {any} */ answer) => answer.error?.code);
   assert.deepEqual([codes[0], codes[99]], [undefined, -32005]);
+});
+
+test("a batch's replies are bounded together, and its payment is still answered", async (t) => {
+  const desk = await open(t);
+  const node = await proxied(desk);
+  node.hooks.eth_getLogs = () => ({ result: ['0'.repeat(1 << 20)] });
+  const reads = Array.from({ length: 30 }, (_, id) => ({ id, method: 'eth_getLogs', params: [{}] }));
+  const answers = await (await desk.serve()).post([...reads, { id: 'pay', method: 'eth_sendTransaction', params: [{ to: desk.payee, value: toHex(CENT) }] }]);
+  assert.deepEqual(answers.map((/** @type {any} */ answer) => answer.error?.code ?? 0), [...Array(4).fill(0), ...Array(26).fill(-32005), 0]);
+});
+
+test("an agent's slow reads take a bounded number of connections, and hold up neither payments nor other agents", async (t) => {
+  const desk = await open(t);
+  const [node, released] = [await proxied(desk), new EventTarget()];
+  const release = once(released, 'go');
+  t.after(() => released.dispatchEvent(new Event('go')));
+  node.hooks.eth_getLogs = () => release.then(() => ({ result: [] }));
+  await desk.serve();
+  const waiting = () => node.calls.filter(({ method }) => method === 'eth_getLogs').length;
+  const batches = Array.from({ length: 5 }, () => desk.post(Array.from({ length: 8 }, (_, id) => ({ id, method: 'eth_getLogs', params: [{}] }))));
+  await until(async () => waiting() >= 16);
+  const other = viemAt(desk.url.replace(desk.token, await addAgent(desk.site, 'other')), desk.wallet);
+  await other.waitForTransactionReceipt({ hash: await desk.viem().sendTransaction({ to: desk.payee, value: CENT }) });
+  assert.equal(waiting(), 16);
+  released.dispatchEvent(new Event('go'));
+  assert.equal((await Promise.all(batches)).flat().filter((answer) => answer.result).length, 40);
+});
+
+test("a node's answer never shows the secret in its URL", async (t) => {
+  const desk = await open(t);
+  const node = await proxied(desk);
+  node.hooks.eth_getLogs = refusing(`too many requests to ${node.url}`);
+  node.hooks.eth_syncing = () => ({ result: { peer: node.url } });
+  await desk.serve();
+  for (const method of ['eth_getLogs', 'eth_syncing']) {
+    const answer = JSON.stringify(await desk.call(method, []));
+    assert(answer.includes('[secret]') && !answer.includes(URL_SECRET), answer);
+  }
 });
 
 test('a token in the URL is checked and never logged', async (t) => {

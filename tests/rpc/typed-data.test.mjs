@@ -148,6 +148,37 @@ test('other typed data is held, and its approver is shown all of it', async (t) 
   assert.equal((await refusal(desk.viem().signTypedData(order({ verifyingContract: denied })))).code, 4001);
 });
 
+test('an approver is told where a signature is unbound, and no value can pass for another line or flood the page', async (t) => {
+  const desk = await (await open(t)).serve();
+  const note = `ok${' '.repeat(80)}\u3000\u2800message.to: ${desk.payee}`;
+  const { data: held } = await refusal(desk.viem().signTypedData(typed({ name: 'a vote' }, 'Vote(string note)', { note })));
+  const { stdout } = await desk.site.run(['approve', held.id]);
+  assert.match(stdout, /no chainId, so the signature may work on any chain\n.*no verifyingContract, so the signature may work at any contract/);
+  const shown = stdout.split('message.note: ')[1].split('\n')[0];
+  assert.equal(JSON.parse(shown), note);
+  assert.doesNotMatch(shown, / {2}|[\u3000\u2800]/);
+
+  const name = 'n'.repeat(128);
+  const flood = typed(DOMAIN, `Flood(uint8[] ${name})`, { [name]: Array(10_000).fill(0) });
+  assert.match((await desk.call('eth_signTypedData_v4', [desk.wallet, flood])).error.message, /too much to show an approver/);
+});
+
+test('describing the stand-in function does not get other typed data signed without an approver', async (t) => {
+  const desk = await (await open(t, { contracts: { [USDC]: { functions: [{ signature: 'signTypedData(bytes32)', harmless: true }] } } })).serve();
+  const data = typed(DOMAIN, 'MetaTransaction(uint256 nonce,address from,bytes functionSignature)', { nonce: 0n, from: desk.wallet, functionSignature: '0xa9059cbb' });
+  await assert.rejects(desk.viem().signTypedData(data), /unknown typed data needs an approver/);
+});
+
+test('a frozen gate withholds a signature that it gave, without saying that it moved nothing', async (t) => {
+  const desk = await (await open(t)).serve();
+  const data = authorization(desk);
+  await desk.viem().signTypedData(data);
+  await desk.site.json(['freeze']);
+  const { code, data: cause } = await refusal(desk.viem().signTypedData(data));
+  assert.deepEqual([code, cause.error], [-32002, 'gate_frozen']);
+  assert.equal((await refusal(desk.viem().signTypedData(authorization(desk)))).code, 4001);
+});
+
 test('an authorization that is not bound to this wallet, chain and hour gets no signature', async (t) => {
   const desk = await (await open(t)).serve();
   const { chainId, ...unbound } = DOMAIN;

@@ -120,6 +120,23 @@ test('the command signs for no more than it judged', async (t) => {
   assert.deepEqual([accepted, payload.authorization.value, proposal.amount, await desk.counted()], [offer(desk), '10000', '10000', '10000']);
 });
 
+test('a decoy is passed over under a policy that has budgets for each agent', async (t) => {
+  const desk = await open(t, { paymentLimits: [{ each: 'agent', max: 20, per: 'hour' }] });
+  const { header } = await answer(desk, challenge(2, offer(desk, { network: 'eip155:1' }), offer(desk, { amount: HUGE }), offer(desk)), 'may');
+  assert.deepEqual(decoded(header).accepted, offer(desk));
+});
+
+test('an operator cannot free the budget of an authorization that can still be settled', async (t) => {
+  const desk = await open(t);
+  const asked = challenge(2, offer(desk));
+  const { id, header } = await answer(desk, asked, 'may');
+  const refused = await desk.site.json(['resolve', id, '--unpaid', '--note', 'nothing has moved'], 4);
+  assert.match(refused.message, /whoever holds it can still use it/);
+  assert.deepEqual([(await answer(desk, asked, 'may')).header, await desk.counted()], [header, '10000']);
+  await desk.site.json(['resolve', id, '--paid', '--note', 'the node is gone']);
+  assert.equal(await desk.counted(), '10000');
+});
+
 test('a retry keeps its offer and its signature when the challenge changes around it', async (t) => {
   const desk = await open(t);
   const other = offer(desk, { amount: '20000' });

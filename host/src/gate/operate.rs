@@ -79,6 +79,14 @@ impl Gate {
                     format!("payment {id} is {}; only an open one can be resolved", payment.state.name()),
                 ));
             }
+            if !paid && payment.is_issued() {
+                return Err(Error::refused(
+                    "signature_issued",
+                    format!(
+                        "payment {id} is a signature, and whoever holds it can still use it; `spendgate reconcile` frees its budget once the chain shows it expired"
+                    ),
+                ));
+            }
             transaction.step(&mut payment, Event::Resolved { paid, detail, receipt }).map(|()| payment)
         })?;
         claim.retire();

@@ -4,8 +4,8 @@ use uuid::Uuid;
 
 use super::{Core, Gate};
 use crate::error::{Error, Result};
+use crate::facts::{Answer, Facts};
 use crate::request::{Purpose, Request};
-use crate::stateless::Spent;
 
 impl Gate {
     /// The request of this agent's held payment that is identical, so that repeating a request after
@@ -32,19 +32,19 @@ impl Gate {
     /// first that the policy likes best. Spend plays no part, since paying one way would then turn a
     /// retry to another.
     pub(crate) fn choose(&self, ways: &[Request]) -> Result<usize> {
-        if ways.len() == 1 {
-            return Ok(0);
-        }
         let Core { ledger, policies } = &mut *self.core();
         let policy = &mut policies.current(None)?.policy;
-        let decisions = ways.iter().map(|way| policy.evaluate(way.clone(), &Spent::default()));
-        let decisions = decisions.collect::<Result<Vec<_>>>()?;
         let ranks = ledger.peek(|transaction| {
-            let rank = |(at, decision): (usize, &crate::Decision)| {
+            let rank = |(at, way): (usize, &Request)| {
+                way.check_size()?;
+                let (prepared, now) = (policy.prepare(way), transaction.now());
+                let decision = policy.decide(way.clone(), &prepared, None, |reading| {
+                    Ok(Facts { answers: vec![Answer::default(); reading.questions.len()], now, twins: Vec::new() })
+                })?;
                 let known = decision.decision_hash.map(|hash| transaction.payment_with_key(hash)).transpose()?;
                 Ok((known.flatten().is_none(), decision.verdict, at))
             };
-            decisions.iter().enumerate().map(rank).collect::<Result<Vec<_>>>()
+            ways.iter().enumerate().map(rank).collect::<Result<Vec<_>>>()
         })?;
         ranks.into_iter().min().map(|(.., at)| at).ok_or_else(|| Error::Usage("there is no way to pay".to_owned()))
     }

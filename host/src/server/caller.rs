@@ -8,7 +8,7 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use governor::{DefaultDirectRateLimiter, Quota};
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::App;
 use super::failure::Failure;
@@ -18,6 +18,8 @@ use crate::home::Roster;
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(10).unwrap();
 /// With this many of its requests unanswered, an agent has its share of the queue.
 const MOST_UNANSWERED: usize = 256;
+/// How many of an agent's reads are at a node at once. Each takes a connection, as payments do.
+const MOST_READS: usize = 16;
 /// A request that searches the ledger counts as this many.
 const SEARCH_COST: NonZeroU32 = NonZeroU32::new(100).unwrap();
 
@@ -28,6 +30,7 @@ struct Share {
     rate: DefaultDirectRateLimiter,
     unanswered: Arc<Semaphore>,
     searching: Arc<tokio::sync::Mutex<()>>,
+    reading: Semaphore,
 }
 
 type Shares = HashMap<Arc<str>, Arc<Share>>;
@@ -67,6 +70,11 @@ impl Caller {
         Ok(Arc::clone(&self.share.searching).lock_owned().await)
     }
 
+    /// Waits for a turn to have a read passed to a node.
+    pub(super) async fn reading(&self) -> Option<SemaphorePermit<'_>> {
+        self.share.reading.acquire().await.ok()
+    }
+
     /// Counts a request as `cost` more.
     pub(super) fn charge(&self, app: &App, cost: NonZeroU32) -> Result<(), Failure> {
         let per_second = app.callers.per_second;
@@ -96,6 +104,7 @@ impl FromRequestParts<App> for Caller {
                     rate: governor::RateLimiter::direct(quota),
                     unanswered: Semaphore::new(MOST_UNANSWERED).into(),
                     searching: Arc::default(),
+                    reading: Semaphore::new(MOST_READS),
                 })
             });
             (name, Arc::clone(share))

@@ -7,6 +7,7 @@ mod fault;
 mod params;
 
 use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use alloy_primitives::{B256, hex};
 use axum::extract::{FromRequestParts, Path, State};
@@ -24,6 +25,7 @@ use super::caller::Caller;
 use super::failure::Failure;
 use super::{App, api, door};
 use crate::error::Error;
+use crate::http::REPLY_BYTES;
 use crate::json::without_bom;
 use crate::rail::Wallet;
 use crate::request::Purpose;
@@ -74,6 +76,8 @@ struct Session {
     caller: Caller,
     chain_id: Result<u64, Fault>,
     epoch: Option<String>,
+    /// The size of what the node has answered so far.
+    relayed_bytes: AtomicUsize,
 }
 
 struct Call {
@@ -104,7 +108,7 @@ async fn serve(
     let body = door::read(body).await?;
     let no_chain = || format!("`{}` is not a chain's id in decimal, such as 8453", clipped(&chain, 100));
     let chain_id = chain.parse().map_err(|_| Fault::new(Code::ChainDisconnected, no_chain()));
-    let session = Session { app, caller, chain_id, epoch };
+    let session = Session { app, caller, chain_id, epoch, relayed_bytes: AtomicUsize::new(0) };
     // A task of its own, so that a client that hangs up leaves no payment half begun.
     let answering = tokio::spawn(async move { session.answer(&body).await });
     Ok(Json(answering.await.unwrap_or_else(|error| reply(Value::Null, Err(Error::Fault(error.to_string()).into())))))
@@ -192,28 +196,37 @@ impl Session {
                     .request(chain_id, wallet.address(), agent, epoch, (gate.settings().clock)())
                     .map_err(Fault::params)?;
                 let outcome = gate.send(&request).await?;
-                let (_, signature) = gate.signature(&outcome.payment)?.ok_or_else(|| Fault::unpaid(gate, &outcome))?;
+                let signed = gate.signature(&outcome.payment).map_err(Fault::withheld)?;
+                let (_, signature) = signed.ok_or_else(|| Fault::unpaid(gate, &outcome))?;
                 Ok(hex::encode_prefixed(signature.as_bytes()).into())
             }
             method if BY_HASH.contains(&method) => {
                 let hash: B256 = params::hash(params)?;
-                let found = relay(wallet, chain_id, method, json!([hash])).await?;
+                let found = self.relay(wallet, chain_id, method, json!([hash])).await?;
                 // The gate may have replaced the transaction whose hash it gave, to raise its fee.
-                match if found.is_null() { gate.mined_as(hash).await? } else { None } {
-                    Some(mined) => relay(wallet, chain_id, method, json!([mined])).await,
+                match if found.is_null() { gate.mined_as(hash).await.map_err(Fault::unread)? } else { None } {
+                    Some(mined) => self.relay(wallet, chain_id, method, json!([mined])).await,
                     None => Ok(found),
                 }
             }
             method if READS.contains(&method) => {
                 let params = serde_json::to_value(params).map_err(|error| Fault::params(error.to_string()))?;
-                relay(wallet, chain_id, method, params).await
+                self.relay(wallet, chain_id, method, params).await
             }
             method => Err(Fault::unsupported(method)),
         }
     }
-}
 
-/// The node's own error is passed on, since a revert's data is in it.
-async fn relay(wallet: &Wallet, chain_id: u64, method: &str, params: Value) -> Result<Value, Fault> {
-    wallet.relay(chain_id, method, params).await.map_err(|cause| Fault::new(Code::Internal, cause))?.map_err(Fault)
+    /// The node's own error is passed on, since a revert's data is in it.
+    async fn relay(&self, wallet: &Wallet, chain_id: u64, method: &str, params: Value) -> Result<Value, Fault> {
+        let _turn = self.caller.reading().await;
+        if self.relayed_bytes.load(Ordering::Relaxed) > REPLY_BYTES {
+            let cause = format!("the replies to this batch are over {REPLY_BYTES} bytes; make this call in another");
+            return Err(Fault::new(Code::LimitExceeded, cause));
+        }
+        let answer = wallet.relay(chain_id, method, params).await.map_err(|cause| Fault::new(Code::Internal, cause))?;
+        let (Ok(body) | Err(body)) = &answer;
+        self.relayed_bytes.fetch_add(body.to_string().len(), Ordering::Relaxed);
+        answer.map_err(Fault)
+    }
 }

@@ -60,6 +60,11 @@ pub async fn draft<Answer: Future<Output = Result<Value, String>>>(
     };
     let transfer = match Meaning::of(&data, action.chain_id, own)? {
         meaning if !meaning.is(action) => return Err("what was judged is not what would be signed".to_owned()),
+        meaning if meaning.is_misread(action) => {
+            return Err(
+                "unknown typed data needs an approver; take `signTypedData` out of the policy's `contracts`".to_owned()
+            );
+        }
         Meaning::Transfer { token, authorization } => Some((token, authorization)),
         _ => None,
     };

@@ -10,7 +10,7 @@ use super::TypedData;
 use crate::action::{Action, Amount, Class};
 use crate::request::{Payload, Request};
 
-const TRANSFER: &str = "TransferWithAuthorization(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)";
+pub(super) const TRANSFER: &str = "TransferWithAuthorization(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)";
 const RECEIVE: &str = "ReceiveWithAuthorization(address from,address to,uint256 value,uint256 validAfter,uint256 validBefore,bytes32 nonce)";
 const PERMIT: &str = "Permit(address owner,address spender,uint256 value,uint256 nonce,uint256 deadline)";
 const DAI_PERMIT: &str = "Permit(address holder,address spender,uint256 nonce,uint256 expiry,bool allowed)";
@@ -142,6 +142,12 @@ impl Meaning {
                 ..Request::transfer(chain_id, contract.to_string(), "0")
             },
         }
+    }
+
+    /// Whether it is unknown typed data that a module claims to have read. All that a module saw is its hash.
+    pub(super) fn is_misread(&self, action: &Action) -> bool {
+        matches!(self, Self::Call { calldata, .. } if calldata.starts_with(&calls::signTypedDataCall::SELECTOR))
+            && action.call.as_ref().is_some_and(|call| call.unread.is_empty())
     }
 
     /// Whether a module read it as what it is. The host's check of any action leaves amounts out.

@@ -8,9 +8,10 @@ mod typed_data;
 use alloy_primitives::{Address, B256, U256};
 pub use draft::{Draft, Usage, draft};
 pub use meaning::Authorization;
-use meaning::Meaning;
+use meaning::{Meaning, TRANSFER};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use typed_data::quoted;
 pub use typed_data::{TYPED_DATA_BYTES, TypedData};
 pub(crate) use typed_data::{address, bytes, object, string, unsigned};
 
@@ -105,16 +106,10 @@ impl Offer {
     }
 
     fn typed_data(&self, chain_id: u64, authorization: &Authorization) -> Result<TypedData, String> {
-        let members = [
-            ("from", "address"),
-            ("to", "address"),
-            ("value", "uint256"),
-            ("validAfter", "uint256"),
-            ("validBefore", "uint256"),
-            ("nonce", "bytes32"),
-        ];
+        let members = TRANSFER.split(['(', ',', ')']).filter_map(|member| member.split_once(' '));
+        let members: Vec<_> = members.map(|(kind, name)| json!({ "name": name, "type": kind })).collect();
         TypedData::try_from(json!({
-            "types": { "TransferWithAuthorization": members.map(|(name, kind)| json!({ "name": name, "type": kind })) },
+            "types": { "TransferWithAuthorization": members },
             "primaryType": "TransferWithAuthorization",
             "domain": { "name": self.name, "version": self.version, "chainId": chain_id, "verifyingContract": self.token },
             "message": authorization,
@@ -138,8 +133,8 @@ impl Signing {
             Self::TypedData { data, .. } => data.lines(),
             Self::Offer(offer) => vec![
                 "type: TransferWithAuthorization (EIP-3009), for an x402 offer".to_owned(),
-                format!("domain.name: {}", json!(offer.name)),
-                format!("domain.version: {}", json!(offer.version)),
+                format!("domain.name: {}", quoted(&offer.name)),
+                format!("domain.version: {}", quoted(&offer.version)),
                 format!("domain.verifyingContract: {}", offer.token),
                 format!("message.to: {}", offer.pay_to),
                 format!("message.value: {}", offer.amount),

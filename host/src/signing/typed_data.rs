@@ -16,6 +16,10 @@ pub const TYPED_DATA_BYTES: usize = 64 * 1024;
 const MOST_TYPES: usize = 64;
 const MOST_DEPTH: usize = 16;
 const NAME_BYTES: usize = 128;
+/// For the paths of all values together. An approver is shown each, and a long array under long
+/// names would otherwise make a thousand times its own size.
+const PATH_BYTES: usize = 64 * 1024;
+const BRAILLE_BLANK: char = '\u{2800}';
 const DOMAIN: &str = "EIP712Domain";
 /// In the order that EIP-712 prescribes.
 const DOMAIN_MEMBERS: [(&str, &str); 5] = [
@@ -81,7 +85,7 @@ impl TypedData {
         let mut types = used_types(&declared, &primary_type)?;
         types.insert(DOMAIN.to_owned(), domain_type(domain, declared.get(DOMAIN).copied())?);
 
-        let mut reader = Reader { types: &types, type_hashes: BTreeMap::new() };
+        let mut reader = Reader { types: &types, type_hashes: BTreeMap::new(), path_bytes: 0 };
         let (domain, separator) = reader.value(DOMAIN, domain, "domain", 0)?;
         let (message, digest) = reader.value(&primary_type, message, "message", 0)?;
         let hash = keccak256([&[0x19, 0x01], separator.as_slice(), digest.as_slice()].concat());
@@ -98,10 +102,16 @@ impl TypedData {
         type_string(&self.types, &self.primary_type)
     }
 
-    /// The type, then a line for each value. Strings are quoted as JSON.
+    /// The type, then a line for each value.
     pub(super) fn lines(&self) -> Vec<String> {
         let mut lines = vec![format!("type: {}", self.type_string())];
         self.list(DOMAIN, &self.domain, "domain", &mut lines);
+        // It is judged as a call of one contract on one chain, which it is only if it says so.
+        for (name, place) in [("chainId", "on any chain"), ("verifyingContract", "at any contract")] {
+            if self.domain.get(name).is_none() {
+                lines.push(format!("domain has no {name}, so the signature may work {place}"));
+            }
+        }
         self.list(&self.primary_type, &self.message, "message", &mut lines);
         lines
     }
@@ -116,10 +126,25 @@ impl TypedData {
                     self.list(kind, values.get(name).unwrap_or(&Value::Null), &format!("{path}.{name}"), lines);
                 }
             }
-            (Value::String(text), ..) if kind != "string" => lines.push(format!("{path}: {text}")),
+            (Value::String(text), ..) if kind == "string" => lines.push(format!("{path}: {}", quoted(text))),
+            (Value::String(text), ..) => lines.push(format!("{path}: {text}")),
             _ => lines.push(format!("{path}: {value}")),
         }
     }
+}
+
+/// As JSON, with no blank but single spaces, so that it cannot wrap into what looks like another line.
+pub(super) fn quoted(text: &str) -> String {
+    let mut shown = String::new();
+    for c in Value::from(text).to_string().chars() {
+        let is_blank = c.is_whitespace() || c == BRAILLE_BLANK;
+        if is_blank && (c != ' ' || shown.ends_with(' ')) {
+            shown += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
 
 /// An object's members, none of them repeated.
@@ -262,6 +287,7 @@ fn type_string(types: &Types, name: &str) -> String {
 struct Reader<'a> {
     types: &'a Types,
     type_hashes: BTreeMap<&'a str, B256>,
+    path_bytes: usize,
 }
 
 impl Reader<'_> {
@@ -269,6 +295,12 @@ impl Reader<'_> {
     fn value(&mut self, kind: &str, raw: &RawValue, path: &str, depth: usize) -> Result<(Value, B256), String> {
         if depth > MOST_DEPTH {
             return Err(format!("the message is nested over {MOST_DEPTH} deep"));
+        }
+        self.path_bytes += path.len();
+        if self.path_bytes > PATH_BYTES {
+            return Err(format!(
+                "the message is too much to show an approver: its values' names pass {PATH_BYTES} bytes"
+            ));
         }
         let wrong = || format!("{path} is not a {kind}: `{}`", clipped(raw.get(), 100));
         let (types, mut words) = (self.types, Vec::new());

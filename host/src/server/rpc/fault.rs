@@ -47,6 +47,19 @@ impl Fault {
         Self::new(Code::InvalidParams, cause)
     }
 
+    /// A signature that is not given again may have been given before, and be used.
+    pub(super) fn withheld(error: Error) -> Self {
+        let Error::Refused { code, message } = error else { return error.into() };
+        Self::new(Code::Unavailable, format!("{message}. It was signed earlier, so do not pay another way"))
+            .with(json!({ "error": code }))
+    }
+
+    /// A fault in a read has sent nothing, and a client that waits for a receipt should ask again.
+    pub(super) fn unread(error: Error) -> Self {
+        let Error::Fault(cause) = error else { return error.into() };
+        Self::new(Code::Internal, cause)
+    }
+
     pub(super) fn unsupported(method: &str) -> Self {
         let why = match method {
             "eth_sign" | "personal_sign" => "a signature over raw bytes or a hash cannot be judged",
