@@ -19,6 +19,7 @@ mod damage;
 mod example_rules;
 mod fleet_budgets;
 mod formats;
+mod grouping;
 mod home;
 mod hot_swap;
 mod life;
