@@ -169,6 +169,14 @@ test('describing the stand-in function does not get other typed data signed with
   await assert.rejects(desk.viem().signTypedData(data), /unknown typed data needs an approver/);
 });
 
+test("a message's members cannot pass for a record's own", async (t) => {
+  const desk = await (await open(t)).serve();
+  await approved(desk, typed(DOMAIN, 'Note(string event,string agent)', { event: 'frozen', agent: 'other' }));
+  const { stdout } = await desk.site.run(['receipts', '--jsonl']);
+  assert(stdout.includes('frozen') && !stdout.includes('"event":"frozen"') && !stdout.includes('"agent":"other"'));
+  await desk.site.json(['verify', '--replay']);
+});
+
 test('a frozen gate withholds a signature that it gave, without saying that it moved nothing', async (t) => {
   const desk = await (await open(t)).serve();
   const data = authorization(desk);

@@ -52,10 +52,16 @@ pub enum Signing {
         /// Whose signature is asked for.
         wallet: Address,
         /// What is signed.
+        #[serde(serialize_with = "as_text")]
         data: Box<TypedData>,
     },
     /// An offer from an x402 challenge.
     Offer(Box<Offer>),
+}
+
+/// Records are searched by their members' names, so an agent's own names must stay inside a string.
+fn as_text<S: serde::Serializer>(data: &TypedData, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&json::canonical(json::value(data)))
 }
 
 impl TypedData {

@@ -58,7 +58,10 @@ impl TryFrom<Value> for TypedData {
 
     /// Its one spelling may be longer than the text that it was read from, so size is not checked.
     fn try_from(value: Value) -> Result<Self, String> {
-        Self::read(&value.to_string())
+        match value {
+            Value::String(text) => Self::read(&text),
+            object => Self::read(&object.to_string()),
+        }
     }
 }
 
