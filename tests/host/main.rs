@@ -23,6 +23,7 @@ mod grouping;
 mod home;
 mod hot_swap;
 mod life;
+mod limits;
 mod notifications;
 mod races;
 mod reconciling;

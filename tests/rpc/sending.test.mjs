@@ -182,7 +182,7 @@ test('what cannot be judged is refused with its cause, and leaves no record', as
   assert.match(twice.error.message, /`value` twice/);
   assert.equal((await desk.post({ method: send, params: [{ to, value: '0x1' }] })).error.code, -32600);
   assert.equal((await desk.post('{"id":')).error.code, -32700);
-  assert.equal((await desk.post('['.repeat(100_000) + ']'.repeat(100_000)))[0].error.code, -32600);
+  assert.equal((await desk.post('['.repeat(10_000) + ']'.repeat(10_000)))[0].error.code, -32600);
   assert.equal((await desk.served.ask(desk.token, '/rpc/base', { id: 1, method: 'eth_chainId' })).body.error.code, 4901);
   assert.match((await desk.served.ask(desk.token, '/rpc/1', { id: 1, method: 'eth_chainId' })).body.error.message, /serves chain 84532/);
   // viem tries another method after refused parameters, and must still report the first cause.

@@ -52,7 +52,7 @@ test('a request that could mean two payments is refused with its cause', async (
     [body('"amount":0.01'), 403, /invalid-amount/],
     [body('"amount":1e3'), 403, /invalid-amount/],
     [body('"amount":"0,01eth"'), 403, /invalid-amount/],
-    [body(`"amount":${'['.repeat(100_000)}`), 400, /cannot be read/],
+    [body(`"amount":${'['.repeat(10_000)}`), 400, /cannot be read/],
     [`["${site.payee}","1",84532,null,null,null,null,"x",null]`, 400, /not a JSON object/],
     [body(`"amount":"1","epoch":"${'x'.repeat(1 << 20)}"`), 413, /limit of 1048576 bytes/],
   ])) {

@@ -44,6 +44,12 @@ impl From<rusqlite::Error> for Error {
                 | ErrorCode::Unknown
                 | ErrorCode::ConstraintViolation,
             ) => Self::Damaged(error.to_string()),
+            Some(ErrorCode::SystemIoFailure) => {
+                Self::Fault(format!("the ledger cannot be used: {error}; its disk may be full or failing"))
+            }
+            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => Self::Fault(format!(
+                "the ledger cannot be used: {error}; it and its directory must be writable, even to read it"
+            )),
             Some(_) => Self::Fault(format!("the ledger cannot be used: {error}")),
         }
     }

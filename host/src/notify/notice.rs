@@ -151,17 +151,14 @@ impl Notice {
         let proposal = payment.decision.as_ref().map(|decision| &decision.proposal);
         let reason = proposal.and_then(|proposal| proposal.memo.as_deref());
         let headline = if kind == Kind::Held { "is held for approval" } else { "may or may not have moved money" };
-        let mut what: Vec<_> = payment.effects.iter().map(Effect::to_string).collect();
-        if let Some(proposal) = proposal.filter(|proposal| proposal.call.is_some()) {
-            what.insert(0, format!("a call to {}", proposal.to));
-        }
-        what.extend(payment.anchor.map(|anchor| format!("an anchor of the ledger on chain {}", anchor.chain_id)));
         // The agent's words come last, so that nothing after them could be its forgery.
         let mut lines = vec![format!("A payment {headline}.")];
-        lines.extend(some_of(what).chain(why));
+        lines.extend(some_of(payment.consequences()).chain(why));
         lines.push(format!("Agent: {}", short(&payment.agent)));
         lines.extend(reason.map(|reason| format!("The agent's own words, unverified: {}", short(reason))));
-        let effects = payment.effects.iter().take(LISTED).cloned().map(|mut effect| {
+        // A batch has an effect of nothing for each contract that it touches.
+        let matters = |effect: &&Effect| !effect.spends() || !effect.amount.0.is_zero();
+        let effects = payment.effects.iter().filter(matters).take(LISTED).cloned().map(|mut effect| {
             effect.asset.symbol = prose(&effect.asset.symbol);
             effect
         });

@@ -85,9 +85,17 @@ pub(super) async fn enter(State(app): State<App>, mut request: Request, next: Ne
     response
 }
 
+/// Parsed, each small value takes a hundred times its text.
+const MOST_VALUES: usize = 16_384;
+
 /// A request's body, unless it is too large or too slow in coming.
 pub(crate) async fn read(body: Body) -> Result<Bytes, Failure> {
     match tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, MESSAGE_BYTES)).await {
+        Ok(Ok(bytes)) if bytes.iter().filter(|byte| b"{[,".contains(byte)).count() > MOST_VALUES => Err(Failure::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "too_large",
+            format!("the request is over the limit of {MOST_VALUES} brackets and commas"),
+        )),
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) => Err(Failure::new(
             StatusCode::PAYLOAD_TOO_LARGE,

@@ -94,10 +94,17 @@ impl Server {
             )));
         }
         let hosts = door::Hosts::new(&options)?;
+        let read_pem = |path| crate::files::read(path, 1 << 20);
         let tls = match &options.tls {
-            Some((cert, key)) => Some(RustlsConfig::from_pem_file(cert, key).await.map_err(|error| {
-                Error::Config(format!("{} and {} are no certificate and key: {error}", cert.display(), key.display()))
-            })?),
+            Some((cert, key)) => {
+                Some(RustlsConfig::from_pem(read_pem(cert)?, read_pem(key)?).await.map_err(|error| {
+                    Error::Config(format!(
+                        "{} and {} are no certificate and key: {error}",
+                        cert.display(),
+                        key.display()
+                    ))
+                })?)
+            }
             None => None,
         };
         let tools = mcp::Server::new(settings)?;

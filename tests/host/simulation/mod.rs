@@ -49,8 +49,25 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
 }
 
+/// Runs a test in a process of its own. Where other tests start programs, each briefly inherits
+/// the gates' file locks, and a seed would not run the same way twice.
+fn alone(name: &str, test: fn()) {
+    if variable("SIMULATION_ALONE").is_some() {
+        return test();
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", &format!("simulation::{name}"), "--nocapture"]).env("SIMULATION_ALONE", "1");
+    let run = crate::site::Run::from(command.output().unwrap());
+    println!("{}{}", run.stdout, run.stderr);
+    assert!(run.code == 0 && run.stdout.contains("1 passed"), "see above");
+}
+
 #[test]
 fn the_promises_hold_under_faults() {
+    alone("the_promises_hold_under_faults", run_seeds);
+}
+
+fn run_seeds() {
     let (first, payments) = (variable("SIMULATION_SEED"), variable("SIMULATION_PAYMENTS"));
     let end = match (first, payments) {
         (_, Some(_)) => u64::MAX,
@@ -91,6 +108,8 @@ fn the_promises_hold_under_faults() {
 
 #[test]
 fn a_seed_runs_the_same_way_twice() {
-    let [first, second] = [(); 2].map(|()| std::thread::spawn(|| world::run(QUICK_SEEDS)).join().unwrap());
-    assert_eq!(first.unwrap(), second.unwrap());
+    alone("a_seed_runs_the_same_way_twice", || {
+        let [first, second] = [(); 2].map(|()| std::thread::spawn(|| world::run(QUICK_SEEDS)).join().unwrap());
+        assert_eq!(first.unwrap(), second.unwrap());
+    });
 }
