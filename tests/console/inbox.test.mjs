@@ -127,6 +127,28 @@ describe('in any case', { concurrency: 3 }, () => {
     assert.equal(await page.locator('.rows a').count(), 2);
   });
 
+  test('a looping agent buries neither the hold of another nor a different one of its own', async (t) => {
+    const office = await open(t, 'serve');
+    const served = office.served ?? assert.fail('it has no server');
+    /** @type {(amount: string, reason: string) => Promise<string>} */
+    const hold = async (amount, reason) => (await served.ask(office.token, '/v1/propose', { to: office.site.payee, amount, chainId: 84532, reason })).body.id ?? assert.fail('it was not held');
+    const { api } = await office.console(ANA);
+    const listed = async () => {
+      /** @type {Record<string, number>} */
+      const known = {};
+      for (let changed; (changed = (await api({ view: { pulse: { known } } })).changed).length > 0; ) for (const { id, steps } of changed) known[id] = steps;
+      return Object.keys(known);
+    };
+    await Promise.all(Array.from({ length: 110 }, (_, index) => hold('0.01eth', `try ${index}`)));
+    const own = await hold('0.011eth', 'another bill');
+    assert((await listed()).includes(own));
+
+    await Promise.all(Array.from({ length: 110 }, (_, index) => hold(`0.012${100 + index}eth`, 'varied')));
+    const { id } = await office.propose('0.013eth', { agent: 'payroll' });
+    const ids = await listed();
+    assert.deepEqual([ids.length, ids.includes(id)], [100, true]);
+  });
+
   test('an approval is for the hold that was shown, and no later one', async (t) => {
     const office = await open(t, 'home');
     const { id } = await office.propose('0.01eth');

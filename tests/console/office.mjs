@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { generateKeyPairSync } from 'node:crypto';
+import { createHash, generateKeyPairSync, sign } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -35,6 +35,18 @@ function person() {
 
 /** The policy's three approvers, and someone who is none. */
 export const [ANA, BO, CY, STRANGER] = [person(), person(), person(), person()];
+
+export const PATH = '/v1/operator';
+/** @param {string} content */
+export const sha256 = (content) => createHash('sha256').update(content).digest('hex');
+/** @type {(key: KeyObject, lines: string[]) => string} */
+export const signed = (key, lines) => sign(null, Buffer.from(lines.join('\n')), key).toString('base64');
+
+/** @type {(served: Served, who: Person, body: string, changes?: object) => Promise<Record<string, string>>} The header, as docs/console.md describes it. */
+export async function proof(served, who, body, changes) {
+  const { gate, mode, time } = { ...(await served.ask(undefined, PATH)).body, time: new Date().toISOString(), ...changes };
+  return { authorization: `Approver ${who.key} ${time} ${signed(who.privateKey, ['spendgate request 1', gate, mode, 'POST', PATH, time, sha256(body)])}` };
+}
 
 /** Ether is held from 0.005, and needs two of the three approvers from 0.02. */
 const HOLDING = {

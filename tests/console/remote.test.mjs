@@ -1,38 +1,27 @@
 // Approving from another machine: the commands, who a server answers, and a server that lies.
 
 import assert from 'node:assert/strict';
-import { createHash, createPrivateKey, sign } from 'node:crypto';
+import { createPrivateKey } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
 import { Served } from '../serve/served.mjs';
-import { ANA, BO, CY, offices, STRANGER } from './office.mjs';
+import { ANA, BO, CY, offices, PATH, proof, sha256, signed, STRANGER } from './office.mjs';
 
 /** @import { KeyObject } from 'node:crypto' */
 /** @import { AddressInfo } from 'node:net' */
 /** @import { TestContext } from 'node:test' */
-/** @import { Office, Person } from './office.mjs' */
+/** @import { Office } from './office.mjs' */
 
 const open = offices();
-const PATH = '/v1/operator';
 
-/** @param {string} content */
-const sha256 = (content) => createHash('sha256').update(content).digest('hex');
-/** @type {(key: KeyObject, lines: string[]) => string} */
-const signed = (key, lines) => sign(null, Buffer.from(lines.join('\n')), key).toString('base64');
 /** @param {unknown} value */
 const canonical = (value) => JSON.stringify(value, (_, each) => (each?.constructor === Object ? Object.fromEntries(Object.entries(each).sort(([a], [b]) => (a < b ? -1 : 1))) : each));
 /** @param {Office} office */
 const serverOf = (office) => office.served ?? assert.fail('it has no server');
-
-/** @type {(served: Served, who: Person, body: string, changes?: object) => Promise<Record<string, string>>} The header, as docs/console.md describes it. */
-async function proof(served, who, body, changes) {
-  const { gate, mode, time } = { ...(await served.ask(undefined, PATH)).body, time: new Date().toISOString(), ...changes };
-  return { authorization: `Approver ${who.key} ${time} ${signed(who.privateKey, ['spendgate request 1', gate, mode, 'POST', PATH, time, sha256(body)])}` };
-}
 
 /**
  * A server in front of the gate that rewrites its answers, and signs them with `key` if it has one.
@@ -111,6 +100,24 @@ describe('against a server', { concurrency: 3 }, () => {
     await office.site.json(['unfreeze']);
     for (const served of [first, second]) assert.equal((await served.ask(undefined, PATH, body, headers)).body.error, 'stale_request');
     assert.deepEqual([(await office.site.json(['status'])).frozen, (await office.records('frozen')).length], [false, 1]);
+  });
+
+  test('copies of a rejection add no record', async (t) => {
+    const office = await open(t, 'serve');
+    const [served, { id }] = [serverOf(office), await office.propose('0.01eth')];
+    const body = JSON.stringify({ reject: { id, note: 'no' } });
+    const headers = await proof(served, ANA, body, { time: new Date(Date.now() + 55_000).toISOString() });
+    for (const status of [200, 409, 409]) assert.equal((await served.ask(undefined, PATH, body, headers)).status, status);
+    assert.deepEqual(await office.records('refused'), []);
+  });
+
+  test('a stranger learns nothing of a broken policy', async (t) => {
+    const office = await open(t, 'serve');
+    const [served, body] = [serverOf(office), JSON.stringify({ view: { pulse: { known: {} } } })];
+    writeFileSync(join(office.site.home, 'policy.json'), '{"acquisitionTarget": 1}');
+    const answer = await served.ask(undefined, PATH, body, await proof(served, STRANGER, body));
+    assert.equal(answer.status, 503);
+    assert.doesNotMatch(answer.body.message, /acquisitionTarget/);
   });
 
   test('a lying server gets no grant for anything but what was shown', async (t) => {

@@ -85,7 +85,7 @@ test('a busy gate shows the evidence, the budgets and the trail', async (t) => {
     ['twin', () => twin, '.pair', /^This payment .*Paying the hosting bill.* Its twin Paid .*Hosting, second week/],
     ['lookalike', () => lookalike, '.pair', /^This payment No label in the policy 0x4752.* Listed in the policy Swap router 0x4752/],
     ['call', () => call, '.effects', /^Allow 80 USDC Allowance .* Swap router .* By calling approve\(address,uint256\)/],
-    ['unread', unread, '.effects', /^Contract call Not read, so it may do more: .* an unknown function on Base Sepolia .* Swap router/],
+    ['unread', unread, '.effects', /^Contract call Not read, so it may do more: .* an unknown function on Base Sepolia .* Swap router .* With this calldata 0xdeadbeef/i],
     ['hostile', hostile, '.unverified', /<script>/],
   ]);
   for (const [name, payment, part, expected] of held) {

@@ -32,13 +32,11 @@ fn brief(text: &str) -> String {
     }
 }
 
-/// Everything that a grant for this hold would cover.
+/// Everything that a grant for this hold would cover. What an agent can make as long as it likes
+/// comes first, so that what the gate read from it is still on the screen at the question.
 fn describe(hold: &Hold) -> Vec<String> {
     let (decision, request) = (&hold.decision, &hold.decision.request);
     let mut lines = vec![format!("payment {}, held since {}", hold.id, hold.since)];
-    lines.extend(
-        report::consequences(&decision.effects, Some(&decision.proposal)).iter().map(|line| format!("   {line}")),
-    );
     if let Some(call) = decision.proposal.call.as_ref().filter(|call| !call.unread.is_empty()) {
         lines.push(call.arguments.as_ref().map_or_else(
             || format!("   calldata: {}", call.calldata),
@@ -49,6 +47,9 @@ fn describe(hold: &Hold) -> Vec<String> {
         lines.push("   signs this, and sends no transaction:".to_owned());
         lines.extend(signing.lines().iter().map(|line| format!("      {line}")));
     }
+    lines.extend(
+        report::consequences(&decision.effects, Some(&decision.proposal)).iter().map(|line| format!("   {line}")),
+    );
     lines.extend(decision.problems().iter().map(|problem| format!("   held for {problem}")));
     if let Some(purpose) = &request.purpose {
         let words =

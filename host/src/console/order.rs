@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::gate::{Filter, Gate, View, Views};
 use crate::grant::Grant;
 use crate::keys::PublicKey;
+use crate::record::Envelope;
 use crate::{json, report};
 
 /// How many records may be written between an approver's last look and the arrival of a freeze.
@@ -52,7 +53,7 @@ impl Order {
     }
 }
 
-fn stale(cause: &str) -> Error {
+pub(crate) fn stale(cause: &str) -> Error {
     Error::refused("stale_request", format!("{cause}; ask again"))
 }
 
@@ -63,8 +64,12 @@ fn frozen_since(gate: &Gate, first: u64) -> Result<Option<bool>> {
         if seq - first > MOST_RECORDS_BEHIND {
             return Err(stale("the ledger has moved far on since this request was made"));
         }
-        let marks = [(r#""event":"frozen""#, true), (r#""event":"unfrozen""#, false)];
-        last = marks.into_iter().find_map(|(mark, frozen)| line.contains(mark).then_some(frozen));
+        let envelope = line.contains("frozen\"").then(|| serde_json::from_str::<Envelope>(line).ok()).flatten();
+        last = envelope.and_then(|envelope| match &*envelope.event {
+            "frozen" => Some(true),
+            "unfrozen" => Some(false),
+            _ => None,
+        });
         Ok(last.is_none())
     })?;
     Ok(last)

@@ -71,6 +71,11 @@ impl Proof {
         Ok(())
     }
 
+    /// What tells it from every other, and when no copy of it is fresh any longer.
+    pub(crate) fn mark(&self) -> (Digest, Time) {
+        (Digest::of(self.signature.to_string()), self.time.plus_seconds(FRESH_SECONDS))
+    }
+
     fn about(&self, answer: &Value) -> String {
         format!("spendgate answer 1\n{}\n{}", self.signature, Digest::of(json::canonical(answer.clone())))
     }

@@ -25,6 +25,7 @@ use crate::keys::PublicKey;
 use crate::ledger::Transaction;
 use crate::module::{Description, Policy};
 use crate::report::merged;
+use crate::request::Purpose;
 
 /// After this long, a view that could go on stops and says how far it came.
 const PATIENCE: Duration = Duration::from_millis(80);
@@ -84,10 +85,24 @@ impl Glossary {
     }
 }
 
+/// The agent in a decision's line.
+fn asker(line: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Decided {
+        request: Asked,
+    }
+    #[derive(Deserialize)]
+    struct Asked {
+        purpose: Purpose,
+    }
+    serde_json::from_str::<Decided>(line).ok().map(|decided| decided.request.purpose.agent)
+}
+
 /// The views of one ledger. Give it a gate of its own, so that no payment waits for a view.
 pub struct Views {
     gate: Gate,
     glossary: Option<Glossary>,
+    askers: pulse::Askers,
 }
 
 /// What one view is made from.
@@ -109,7 +124,7 @@ impl Look<'_> {
 impl Views {
     /// Looks through this gate.
     pub fn new(gate: Gate) -> Self {
-        Self { gate, glossary: None }
+        Self { gate, glossary: None, askers: HashMap::new() }
     }
 
     /// The gate that it looks through.
@@ -123,9 +138,9 @@ impl Views {
             View::Trail(Search { before: None, .. }) => Some(trail::chain_state(&self.gate)?),
             _ => None,
         };
-        self.look(|look| {
+        self.look(|look, askers| {
             let shown = match view {
-                View::Pulse { known } => look.pulse(known),
+                View::Pulse { known } => look.pulse(known, askers),
                 View::Payment(id) => look.payment(*id),
                 View::Hold(id) => look.hold(*id),
                 View::Budgets { agent } => look.budgets(agent.as_deref()),
@@ -136,7 +151,7 @@ impl Views {
         })
     }
 
-    fn look<T>(&mut self, work: impl FnOnce(&Look) -> Result<T>) -> Result<T> {
+    fn look<T>(&mut self, work: impl FnOnce(&Look, &mut pulse::Askers) -> Result<T>) -> Result<T> {
         let gate = &self.gate;
         let Core { ledger, policies } = &mut *gate.core();
         let (last_used, has_overdue) =
@@ -150,6 +165,6 @@ impl Views {
         let glossary = self.glossary.insert(kept.map_or_else(|| Glossary::of(policy), Ok)?);
         let approvers = policies::approvers(policy, gate.settings())?;
         let deadline = Instant::now() + PATIENCE;
-        ledger.read(|ledger| work(&Look { gate, ledger, policy, glossary, approvers, deadline }))
+        ledger.read(|ledger| work(&Look { gate, ledger, policy, glossary, approvers, deadline }, &mut self.askers))
     }
 }

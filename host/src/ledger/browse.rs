@@ -3,19 +3,41 @@
 use uuid::Uuid;
 
 use super::Transaction;
-use super::store::{Find, NEVER, Page};
+use super::store::{Find, NEVER, Page, Row, Tag};
 use crate::error::{Error, Result};
 use crate::payment::State;
 use crate::record::Envelope;
 use crate::time::Time;
 
+/// What is known of a waiting or open payment without reading its records.
+pub(crate) struct Glimpse {
+    pub id: Uuid,
+    pub first_step: u64,
+    pub steps: usize,
+    /// Shared with its twins.
+    pub fingerprint: Option<Tag>,
+}
+
+impl From<&Row> for Glimpse {
+    fn from(row: &Row) -> Self {
+        let Row { id, first_step, fingerprint, .. } = *row;
+        Self { id, first_step, steps: row.steps.len() / size_of::<u64>(), fingerprint }
+    }
+}
+
 impl Transaction<'_> {
-    /// The held payments among the next `limit` to lapse, each with its number of steps, and
-    /// whether those were all that wait. No record is read.
-    pub(crate) fn held(&self, limit: usize) -> Result<(Vec<(Uuid, usize)>, bool)> {
-        let rows = self.rows(Find::Due(self.now().ms() + 1, NEVER - 1), limit, |_| true)?;
-        let held = rows.iter().filter(|row| row.state == State::Held.name());
-        Ok((held.map(|row| (row.id, row.steps.len() / size_of::<u64>())).collect(), rows.len() < limit))
+    /// Up to `limit` held payments, the next to lapse first.
+    pub(crate) fn held(&self, limit: usize) -> Result<Vec<Glimpse>> {
+        let rows = self.rows(Find::Due(self.now().ms() + 1, NEVER - 1), limit, |row| row.state == State::Held.name());
+        Ok(rows?.iter().map(Glimpse::from).collect())
+    }
+
+    /// The open payments of unknown outcome, and those on their way, each oldest first. A signature
+    /// that waits to be used is neither.
+    pub(crate) fn unknown_and_under_way(&self) -> Result<[Vec<Glimpse>; 2]> {
+        let rows = self.rows(Find::Due(NEVER, NEVER), usize::MAX, |row| row.twin_from_ms != Some(NEVER - 1))?;
+        let parts: (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.state == State::Unknown.name());
+        Ok([parts.0, parts.1].map(|rows| rows.into_iter().map(Glimpse::from).collect()))
     }
 
     /// Whether a payment has run out of time without the ledger saying so yet.

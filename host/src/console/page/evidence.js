@@ -7,6 +7,7 @@ import { address, cause, chain, gist, labelOf, moment, money, plural, sentence, 
 /** @import { Brief, Effect, Labels, Particulars, Past, Payment, Step } from './gate.js' */
 
 const VERBS = new Map([['value_transfer', ['Transfer', 'to']], ['allowance', ['Allowance', 'to be taken later by']], ['trade', ['Trade', 'with']], ['external_payment', ['Payment for a service', 'to']]]);
+const [FEW_LINES, FEW_CHARS] = [12, 500];
 /** In place of the check's own words, which advise the agent. */
 const COMPARISONS = new Map([
   ['possible-duplicate', 'Another payment does exactly the same. Approve only if both are meant.'],
@@ -26,6 +27,13 @@ function effect(effect, labels) {
   return h('div', 'effect', h('p', 'amount', effect.class === 'allowance' && 'Allow ', money(effect)), h('p', 'quiet', `${kind} on ${chain(effect.chainId)}, ${preposition}`), party(effect.counterparty, labels), token);
 }
 
+/** @type {(title: string, lines: string[]) => HTMLElement} It scrolls by itself, so that its length pushes nothing else out of sight. */
+function verbatim(title, lines) {
+  const list = h('ul', { tabindex: 0, 'aria-label': title }, ...lines.map((line) => h('li', 'mono', h('bdi', '', line))));
+  const isLong = lines.length > FEW_LINES || lines.join('').length > FEW_CHARS;
+  return h('div', 'signs', h('h3', '', title, isLong && ` (${plural(lines.length, 'line')}: scroll for all)`), list);
+}
+
 /** @type {(particulars: Pick<Particulars, 'effects' | 'call' | 'to' | 'signs'>, labels: Labels) => HTMLElement} What approving lets happen. */
 export function effects({ effects, call, to, signs }, labels) {
   const unread = (call?.unread ?? []).map((part) => h('p', 'warning', h('strong', '', 'Not read, so it may do more: '), part));
@@ -33,10 +41,11 @@ export function effects({ effects, call, to, signs }, labels) {
   const isToken = moves.some((each) => each.token?.toLowerCase() === to.toLowerCase());
   const [name, chainId] = [h('code', '', call?.function ?? 'an unknown function'), effects[0]?.chainId];
   const callee = isToken ? [h('p', 'quiet', 'By calling ', name, ' at the token')] : [h('p', 'quiet', 'By calling ', name, chainId && ` on ${chain(chainId)},`, ' at'), party(to, labels)];
-  const signed = signs && h('div', 'signs', h('h3', '', 'Signs this, and sends no transaction'), h('ul', '', ...signs.map((line) => h('li', 'mono', h('bdi', '', line)))));
+  const signed = signs && verbatim('Signs this, and sends no transaction', signs);
+  const sent = !signs && call?.unread?.length ? verbatim(call.arguments ? 'With these arguments' : 'With this calldata', call.arguments ? [call.arguments] : (call.calldata.match(/^.{10}|.{1,64}/g) ?? [])) : null;
   const headline = moves.length !== 1 && h('p', 'amount', moves.length > 1 ? `${moves.length} effects in one call` : signs ? 'Signature' : call ? 'Contract call' : 'Unreadable request');
   // What was not read comes first, where no number of effects can push it out of sight.
-  return h('div', moves.length > 1 ? 'effects several' : 'effects', headline, ...unread, ...moves.map((each) => effect(each, labels)), signed || (call && h('div', 'effect', ...callee)));
+  return h('div', moves.length > 1 ? 'effects several' : 'effects', headline, ...unread, ...moves.map((each) => effect(each, labels)), signed || (call && h('div', 'effect', ...callee)), sent);
 }
 
 /** @type {(text: string | null) => HTMLElement} */
@@ -100,10 +109,11 @@ function explorer(link) {
 const step = ({ seq, at, event, detail }) => h('li', '', at && moment(at), h('span', '', h('strong', '', sentence(event)), ' ', h('bdi', 'quiet', detail)), h('span', 'quiet', `#${seq}`));
 
 /** @param {Payment} payment */
-export function progress({ brief, steps, receipt }) {
+export function progress({ brief, steps, receipt, fee }) {
   const { transactionHash: hash, transactionLink: link, confirmed } = receipt;
   const onchain = facts([
     ['Transaction', hash && h('span', 'mono', hash)],
+    ['Network fee', fee && `${['settled', 'failed'].includes(brief.state) ? '' : 'At most '}${fee} of the chain’s coin`],
     ['Explorer', explorer(link)],
     ['Onchain', hash && (confirmed ? 'Seen at the gate’s own node' : 'On the rail’s word only')],
   ]);

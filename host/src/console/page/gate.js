@@ -5,8 +5,8 @@
  * @typedef {{ amount: string, symbol: string, token: string | null }} Money in whole units
  * @typedef {Money & { class: string, chainId: string, counterparty: string }} Effect
  * @typedef {{ id: string, steps: number, state: string, inDoubt: boolean, since: string, expiresAt: string | null,
- *   effect: Effect | null, effects: number, isCall: boolean, isSignature: boolean, agent: string, reason: string | null,
- *   epoch: string, heldFor: string[], approvedBy: string[], quorum: number }} Brief
+ *   effect: Effect | null, effects: number, isCall: boolean, isAnchor: boolean, isSignature: boolean, agent: string,
+ *   reason: string | null, epoch: string, heldFor: string[], approvedBy: string[], quorum: number }} Brief
  * @typedef {{ count: number, isAll: boolean }} Count
  * @typedef {{ now: string, gate: string, mode: string, records: number, frozen: string | null, approvers: string[],
  *   bundle: { name: string, version: number, expiresAt: string | null, policyVersion: string }, held: Count,
@@ -18,7 +18,7 @@
  * @typedef {{ seq: number, at: string | null, event: string, detail: string }} Step
  * @typedef {{ counterparty: string, count: string, pending: string, total: Money, latest: (Money & { at: string })[] }} Past
  * @typedef {{ brief: Brief, particulars: Particulars | null, recordHash: string | null, steps: Step[], twins: Brief[],
- *   past: Past[], payees: number, detail: string, labels: Labels,
+ *   past: Past[], payees: number, detail: string, fee: string | null, labels: Labels,
  *   receipt: { transactionHash?: string, transactionLink?: string, confirmed?: boolean } }} Payment
  * @typedef {{ agent: string | null, used: string, reserved: string, left: string | null }} Figures
  * @typedef {{ symbol: string, token: string | null, chainIds: string[], isEachAgents: boolean, agent: string | null,

@@ -6,7 +6,7 @@ import { confirmed } from './dialog.js';
 import { button, empty, fill, h, say } from './dom.js';
 import { causes, effects, history, ownWords, progress, smallPrint } from './evidence.js';
 import { ask, causeOf } from './gate.js';
-import { cause, isApproved, moment, plural, stateChip, timeLeft } from './wording.js';
+import { cause, gist, isApproved, moment, plural, stateChip, timeLeft } from './wording.js';
 
 /** @import { Payment, Pulse, View } from './gate.js' */
 
@@ -77,8 +77,8 @@ export class PaymentPane {
   #draw(payment) {
     this.#shown = payment;
     const { brief, particulars, labels } = payment;
-    const does = effects(particulars ?? { effects: brief.effect ? [brief.effect] : [], call: null, signs: null, to: '' }, labels);
-    const judged = particulars ? [causes(payment, particulars), ownWords(particulars)] : [ownWords(brief)];
+    const does = brief.isAnchor ? h('p', 'amount', gist(brief)) : effects(particulars ?? { effects: brief.effect ? [brief.effect] : [], call: null, signs: null, to: '' }, labels);
+    const judged = particulars ? [causes(payment, particulars), ownWords(particulars)] : [!brief.isAnchor && ownWords(brief)];
     fill(this.#body, this.#doubt, does, ...judged, ...(brief.state === 'held' ? [history(payment), this.#progress] : [this.#progress, history(payment)]), particulars && smallPrint(payment, particulars));
   }
 

@@ -67,14 +67,15 @@ export const isApproved = ({ state, approvedBy, quorum }) => state === 'held' &&
 /** @param {Brief} brief */
 export function stateChip(brief) {
   if (brief.inDoubt) return h('span', 'chip alarm', 'Outcome unknown');
+  if (brief.isSignature && brief.state === 'sent') return h('span', 'chip plain', 'Signed, not yet used');
   if (isApproved(brief)) return h('span', 'chip good', 'Approved');
   const [name, tone] = STATES.get(brief.state) ?? [sentence(brief.state), 'plain'];
   return h('span', `chip ${tone}`, name, brief.state === 'held' && brief.quorum > 1 && `, ${brief.approvedBy.length} of ${brief.quorum}`);
 }
 
 /** @param {Brief} brief what it does, in a few words */
-export function gist({ effect, effects, isCall, isSignature }) {
-  if (!effect) return 'Unreadable request';
+export function gist({ effect, effects, isCall, isAnchor, isSignature }) {
+  if (!effect) return isAnchor ? 'Anchor of the ledger' : 'Unreadable request';
   const first = effect.class === 'allowance' ? `Allow ${money(effect)}` : isCall && effect.amount === '0' ? (isSignature ? 'Signature' : 'Contract call') : money(effect);
   return effects > 1 ? `${first} and ${effects - 1} more` : first;
 }

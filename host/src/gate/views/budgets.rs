@@ -3,17 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Look;
+use super::{Look, asker};
 use crate::action::Amount;
 use crate::error::Result;
 use crate::facts::{Question, Scope};
 use crate::ledger::Page;
 use crate::ledger::series::Course;
 use crate::module::{Budget, Description};
-use crate::request::Purpose;
 use crate::time::Time;
 
 const PLOT_STEPS: u64 = 48;
@@ -22,25 +20,15 @@ const MOST_AGENTS: usize = 200;
 /// The totals do not keep agents' names, so those that have no token are found in the latest records.
 const RECORDS_FOR_NAMES: usize = 1000;
 
-#[derive(Deserialize)]
-struct Decided {
-    request: Asked,
-}
-
-#[derive(Deserialize)]
-struct Asked {
-    purpose: Purpose,
-}
-
 impl Look<'_> {
     /// Those that asked lately come first.
     fn agents(&self) -> Result<Vec<String>> {
         let page = Page { seqs: 0..u64::MAX, newest_first: true, limit: RECORDS_FOR_NAMES, ..Page::default() };
         let (lines, settings) = (self.ledger.page(&page)?, self.gate.settings());
         let decisions = lines.iter().filter(|(_, line)| line.contains(r#""event":"proposed""#));
-        let lately = decisions.filter_map(|(_, line)| serde_json::from_str::<Decided>(line).ok());
+        let lately = decisions.filter_map(|(_, line)| asker(line));
         let with_tokens = settings.home.agents()?.into_iter().map(|agent| agent.name);
-        let all = lately.map(|decided| decided.request.purpose.agent).chain(settings.agent.clone()).chain(with_tokens);
+        let all = lately.chain(settings.agent.clone()).chain(with_tokens);
         let mut seen = BTreeSet::new();
         Ok(all.filter(|name| seen.insert(name.clone())).collect())
     }

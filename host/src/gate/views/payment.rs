@@ -20,6 +20,7 @@ const MOST_PAYEES: usize = 8;
 const MOST_PAST: usize = 5;
 const BRIEF_BYTES: usize = 200;
 const DETAIL_BYTES: usize = 1000;
+const COIN_DECIMALS: u8 = 18;
 
 fn money(asset: &Asset, amount: Amount) -> Value {
     let token = asset.token.map(|token| token.to_string());
@@ -106,6 +107,7 @@ impl Look<'_> {
             "effect": effects.first().copied().map(effect),
             "effects": effects.len(),
             "isCall": decision.is_some_and(|decision| decision.proposal.call.is_some()),
+            "isAnchor": payment.anchor.is_some(),
             "isSignature": decision.is_some_and(|decision| decision.request.signing.is_some()),
             "agent": brief(&payment.agent),
             "reason": decision.and_then(|decision| decision.request.reason()).map(brief),
@@ -116,7 +118,7 @@ impl Look<'_> {
         }))
     }
 
-    fn find(&self, id: Uuid) -> Result<Payment> {
+    pub(super) fn find(&self, id: Uuid) -> Result<Payment> {
         let payment = self.ledger.find_payment(id)?;
         payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))
     }
@@ -167,6 +169,7 @@ impl Look<'_> {
             "twins": twins.collect::<Result<Vec<_>>>()?,
             "past": payees.iter().take(MOST_PAYEES).map(|effect| self.past(effect)).collect::<Result<Vec<_>>>()?,
             "payees": payees.len(),
+            "fee": payment.fee.map(|fee| fee.amount.in_whole_units(COIN_DECIMALS)),
             "receipt": payment.receipt,
             "detail": payment.detail,
         }))

@@ -61,7 +61,9 @@ impl Search {
     /// agent's words cannot pass for a member.
     fn marks(&self) -> &'static [&'static str] {
         match self.kind {
-            Kind::Payments if self.text.trim().is_empty() => &[r#""event":"proposed""#, r#""event":"imported""#],
+            Kind::Payments if self.text.trim().is_empty() => {
+                &[r#""event":"proposed""#, r#""event":"imported""#, r#""event":"anchoring""#]
+            }
             Kind::Payments | Kind::Unknown | Kind::Records => &[""],
             Kind::Held => &[r#""status":"needs_approval""#],
             Kind::Blocked => &[r#""status":"block""#],
@@ -111,7 +113,7 @@ impl Look<'_> {
         };
         let named = text.parse().ok().map(|id| self.ledger.find_payment(id)).transpose()?.flatten();
         let indexed = match search.kind {
-            Kind::Unknown => Some(self.in_doubt()?.0),
+            Kind::Unknown => Some(self.in_doubt()?.0.into_iter().map(|id| self.find(id)).collect::<Result<_>>()?),
             Kind::Payments => named.clone().map(|payment| vec![payment]),
             _ => None,
         };
