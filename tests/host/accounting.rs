@@ -8,7 +8,7 @@ use serde_json::json;
 use spendgate::{Address, Amount, Budget, Gate, Measure, Purpose, Question, Request, Scope, State, Time, U256, Uuid};
 
 use crate::scripted::{End, Scripted};
-use crate::site::{Dial, Site};
+use crate::site::{Dial, Site, new_database};
 
 const DAY: u64 = 86_400;
 const CAP: u64 = 1000;
@@ -183,8 +183,13 @@ fn totals_match_the_model(steps: &[Step], live: bool) {
     assert_eq!(gate.verify(|_, _| Ok(())).unwrap().flaw, None);
 }
 
+/// On PostgreSQL each question is a round trip, and the accounting above the store is the same.
+fn cases() -> u32 {
+    if new_database().is_some() { 2 } else { 24 }
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 100, ..Config::default() })]
+    #![proptest_config(Config { cases: cases(), rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 100, ..Config::default() })]
 
     #[test]
     fn live_totals_answer_every_question_as_a_full_scan_would(steps in steps()) {

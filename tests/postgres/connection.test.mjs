@@ -33,6 +33,7 @@ test('a server that is not on loopback must prove its name, and the password app
     [url.replace('@127.0.0.1', ''), 2, /not like/],
     [url.replace('//', '/'), 2, /not like/],
     [`${url}&${password}=1`, 2, /not understood/],
+    [`${url.replace(`:${password}`, '').replace(/\?.*/, '')}&password=${password}`, 2, /before the first option/],
     [`host=127.0.0.1 password=${password}`, 2, /postgres:\/\/ URL/],
     [url.replace(/:\d+\//, ':9/'), 1, /refused/],
   ];
@@ -47,6 +48,13 @@ test('a server that is not on loopback must prove its name, and the password app
   const files = readdirSync(site.home, { recursive: true, withFileTypes: true }).filter((file) => file.isFile());
   printed.push(...files.map((file) => readFileSync(join(file.parentPath, file.name), 'latin1')), ...readdirSync(site.work));
   assert.deepEqual(printed.filter((text) => text.includes(password)), []);
+});
+
+test('a server that takes no writes, as a lagging standby, is not read from', async (t) => {
+  const site = await open(t, setup);
+  await site.json(paying(site, 'a'));
+  const SPENDGATE_LEDGER = `${urlOf(site)}&options=-c%20default_transaction_read_only%3Don`;
+  assert.match((await site.json(['agent', 'list'], 1, { ...replica(site), SPENDGATE_LEDGER })).message, /does not allow writes/);
 });
 
 test('an answer outlives a crash of a server that commits lazily, and a running gate connects again', async (t) => {

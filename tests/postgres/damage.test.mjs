@@ -66,6 +66,47 @@ test('after records are lost for good, each replica that saw them must be recove
   for (const [epoch, home] of Object.entries([{}, other])) await site.json(paying(site, epoch), 0, home);
 });
 
+test('a replica with an old checkpoint neither lifts another’s alarm nor frees what that may have sent', async (t) => {
+  const site = await open(t, setup);
+  const { id } = await site.json(paying(site, 'a', '0.01eth', 'propose'));
+  const [stale, knowing] = [replica(site), replica(site)];
+  const rename = (/** @type {string} */ from, /** @type {string} */ to) => sql(site, `ALTER TABLE spendgate_live_${from} RENAME TO spendgate_live_${to}`);
+  await rename('totals', 'away');
+  await site.json(['verify'], 4, stale);
+  await rename('away', 'totals');
+  await sql(site, 'DELETE FROM spendgate_live_cursors');
+  const restore = await backUp(site);
+  await site.json(['execute', id], 0, knowing);
+  await restore();
+  await site.json(['verify'], 4, knowing);
+
+  await site.json(['verify'], 4, stale);
+  await site.json(['recover'], 0, stale);
+  assert.deepEqual((await records(site, stale)).map(({ event }) => event), ['proposed', 'unknown', 'recovered']);
+});
+
+test('a revocation that a restore lost comes back, though another replica has changed other files since', async (t) => {
+  const site = await open(t, setup);
+  await addAgent(site, 'leaked');
+  const stale = replica(site);
+  await site.json(paying(site, 'a'), 0, stale);
+  const restore = await backUp(site);
+  await site.json(['agent', 'revoke', 'leaked']);
+  const setCap = (/** @type {string} */ maxPerTxWei, /** @type {Variables} */ home) => {
+    writeFileSync(join(site.work, 'new.json'), JSON.stringify({ ...POLICY, maxPerTxWei }));
+    return site.json(['policy', 'set', 'new.json'], 0, home);
+  };
+  await setCap('0.015eth', {});
+  await restore();
+  await setCap('1', stale);
+  await site.json(['freeze'], 0, stale);
+
+  assert.match((await site.json(['recover'])).damage, /later policy.json replaces/);
+  await site.json(['unfreeze'], 0, stale);
+  assert((await site.json(['agent', 'list'], 0, stale))[0].revokedAt);
+  assert.deepEqual((await site.json(paying(site, 'b'), 3)).reasons, ['per-tx-cap-exceeded']);
+});
+
 test('an export and one home restore a lost database, with its policy and agents', async (t) => {
   const site = await open(t, setup);
   await site.json(paying(site, 'a'));

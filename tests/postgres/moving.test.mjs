@@ -1,12 +1,12 @@
 // A live ledger moves from SQLite to PostgreSQL.
 
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { POLICY, onSharedChain } from '../keeperhub/site.mjs';
+import { POLICY, inNewSchema, onSharedChain } from '../keeperhub/site.mjs';
 import { Served, addAgent, asking } from '../serve/served.mjs';
-import { LIVE, paying, replica, urlOf } from './replicas.mjs';
+import { LIVE, faultyLine, paying, replica, urlOf } from './replicas.mjs';
 
 const open = onSharedChain();
 
@@ -53,4 +53,23 @@ test('a move replaces no policy that a database shares already', async (t) => {
   assert.match((await site.json(['import', 'log.jsonl'], 2)).message, /shares another policy.json/);
   await site.json(paying(site, 'b'), 0, onFile);
   assert.equal(await site.paid(), '0.02');
+});
+
+test('a move whose commit goes unanswered is finished by the same import, and the old ledger moves only once', async (t) => {
+  const site = await open(t, { policy: POLICY, env: LIVE });
+  const onFile = { SPENDGATE_LEDGER: undefined };
+  await site.json(paying(site, 'a'), 0, onFile);
+  const second = replica(site);
+  cpSync(join(site.home, 'checkpoints'), join(String(second.SPENDGATE_HOME), 'checkpoints'), { recursive: true });
+  writeFileSync(join(site.work, 'log.jsonl'), (await site.run(['receipts', '--jsonl'], onFile)).stdout);
+  const { via, met } = await faultyLine(t, site, 1, 'unanswered');
+  const moving = { SPENDGATE_LEDGER: via.SPENDGATE_LEDGER };
+  await site.json(['import', 'log.jsonl'], 1, moving);
+  assert(met());
+
+  const elsewhere = { ...second, SPENDGATE_LEDGER: inNewSchema(String(process.env.TEST_POSTGRES_URL)) };
+  assert.match((await site.json(['import', 'log.jsonl'], 2, elsewhere)).message, /has moved to/);
+  assert.equal((await site.json(['import', 'log.jsonl'], 0, moving)).retired, join(site.home, 'live.db'));
+  assert.equal((await site.json(paying(site, 'a'), 0, moving)).deduplicated, true);
+  assert.equal((await site.json(['import', 'log.jsonl'], 4, moving)).error, 'ledger_not_empty');
 });

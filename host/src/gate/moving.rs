@@ -61,23 +61,31 @@ pub fn move_ledger(settings: &Settings, export: &Path, key: Option<PublicKey>) -
     }
 
     let location = settings.location(keeper.mode)?;
-    if Gate::view(settings.clone(), location.clone())?.latest(1)?.1.count > 0 {
-        return Err(not_empty());
-    }
+    let is_empty = Gate::view(settings.clone(), location.clone())?.latest(1)?.1.count == 0;
     let old = origin(settings, &location, first)?;
     let old_location = old.as_ref().map(Gate::location);
+    // A move that was cut short, before its commit or after, is finished by the same import.
+    let is_resumed = old.as_ref().map_or(Ok(false), |old| old.core().ledger.has_moved(old.location(), &location))?;
+    if !is_empty && !is_resumed {
+        return Err(not_empty());
+    }
     if let Some(old) = &old
         && old.latest(1)?.1 != head
     {
         return Err(is_behind(old.location()));
     }
-    home.prepare_move(old_location, &location)?;
+    if is_empty {
+        home.prepare_move(old_location, &location)?;
+    }
     let new = Gate::inspect(settings.clone(), location.clone())?;
-    new.core().ledger.fill(export, head, || match &old {
-        // A crash after this leaves neither ledger paying, and the same import finishes the move.
-        Some(old) => old.core().ledger.retire(old.location(), head, &location),
-        None => home.freeze(UNSEEN).and_then(|()| home.share_freeze()),
-    })?;
+    if is_empty {
+        new.core().ledger.fill(export, head, || match &old {
+            Some(old) => old.core().ledger.retire(old.location(), head, &location),
+            None => home.freeze(UNSEEN).and_then(|()| home.share_freeze()),
+        })?;
+    } else if !new.core().ledger.starts_with(head)? {
+        return Err(not_empty());
+    }
     home.adopt_ledger(&location)?;
     old.iter().try_for_each(|old| old.core().ledger.hand_over(old.location(), &new.core().ledger))?;
     Ok(Move {

@@ -43,7 +43,11 @@ impl Home {
     /// Replaces the policy document, on every replica.
     pub(crate) fn replace_policy(&self, document: &str) -> Result<()> {
         self.replace(vec![(POLICY.to_owned(), document.into())])?;
-        if self.is_replica() { files::replace(&self.policy_file(), document) } else { Ok(()) }
+        if !self.is_replica() {
+            return Ok(());
+        }
+        files::replace(&self.policy_file(), document)?;
+        self.accept_own_policy()
     }
 
     /// Whether the home, and not a flag or variable, decides the policy. A home whose database

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::chain::{self, Verification};
 use super::sqlite::{self, Sqlite};
-use super::store::Store;
+use super::store::{NEVER, Store};
 use super::{Head, Ledger, Location, Transaction};
 use crate::error::{Error, Result};
 use crate::{files, json};
@@ -66,6 +66,18 @@ impl Ledger {
         })
     }
 
+    /// Whether this ledger, at `location`, has been retired for `successor`. One that was retired for
+    /// any other is refused, since both its successors would pay.
+    pub(crate) fn has_moved(&self, location: &Location, successor: &Location) -> Result<bool> {
+        self.store.begin(true)?;
+        let tried = self.store.append(NEVER, "");
+        self.store.rollback();
+        match tried {
+            Err(Error::Config(words)) if words.contains(&moved(location, successor)) => Ok(true),
+            tried => tried.map(|()| false),
+        }
+    }
+
     /// Makes the file at `location`, which this ledger has open, refuse every further record. It
     /// must still end in `head`. Each process that has it open is stopped, whatever its home.
     pub(crate) fn retire(&self, location: &Location, head: Head, successor: &Location) -> Result<()> {
@@ -74,11 +86,7 @@ impl Ledger {
         if file.line(head.count)?.is_some() || !self.holds(head)? {
             return Err(is_behind(location));
         }
-        file.refuse_records(&format!(
-            "the ledger {} has moved to {}; set `ledger` to that, and start again",
-            location.path.display(),
-            successor.path.display()
-        ))?;
+        file.refuse_records(&moved(location, successor))?;
         file.commit()?;
         file.sync()
     }
@@ -91,6 +99,14 @@ impl Ledger {
         }
         files::replace(&self.checkpoint.path.with_extension(super::checkpoint::MOVED), "")
     }
+}
+
+fn moved(old: &Location, new: &Location) -> String {
+    format!(
+        "the ledger {} has moved to {}; set `ledger` to that, and start again",
+        old.path.display(),
+        new.path.display()
+    )
 }
 
 pub(crate) fn not_empty() -> Error {

@@ -10,6 +10,7 @@ use super::chain::{self, Entry};
 use super::postgres::{Database, Postgres};
 use super::sqlite::Sqlite;
 use super::store::{Page, Store};
+use super::verify::ALARM;
 use super::{Head, Ledger, Location, Transaction};
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode, Receipt};
@@ -149,7 +150,10 @@ impl Ledger {
 
         let mut recovery = Recovery { damage, ..Recovery::default() };
         if let Some(database) = &database {
-            database.mend()?;
+            for name in database.mend()? {
+                recovery.damage +=
+                    &format!("; the replicas' later {name} replaces this one's, whose changes must be made again");
+            }
             let (store, aside) = Postgres::replacing(Arc::clone(&database.address), location.mode, clock().ms());
             let mut new = with(Box::new(store));
             // Until the new ledger is committed, another connection reads the old.
@@ -209,7 +213,10 @@ impl Ledger {
         }
         had = had.max(last_seq.map_or(0, |seq| seq + 1));
         recovery.dropped = had.saturating_sub(recovery.intact + recovery.resigned);
-        let whole = recovery.dropped == 0 && promised.is_some_and(|head| self.holds(head).unwrap_or(false));
+        // The replica that raised an alarm may have seen records that this one never did.
+        let whole = recovery.dropped == 0
+            && !recovery.damage.starts_with(ALARM)
+            && promised.is_some_and(|head| self.holds(head).unwrap_or(false));
         if !whole && self.mode == Mode::Live {
             for mut payment in transaction.waiting(usize::MAX)? {
                 let detail = "records were lost, and it may have been sent in them".to_owned();

@@ -17,6 +17,9 @@ use crate::files;
 use crate::payment::Payment;
 use crate::record::Record;
 
+/// How the damage that another replica found is introduced.
+pub(super) const ALARM: &str = "a replica found that";
+
 /// Pages of every line in a store.
 fn pages(store: &dyn Store) -> impl FnMut() -> Result<Vec<String>> {
     let mut next = 0;
@@ -147,8 +150,10 @@ impl Ledger {
             None => {
                 drop(fs::remove_file(&self.damage_note));
                 // Only the replica that raised an alarm can tell that its cause is gone.
-                if self.alarm_note().exists() {
-                    self.store.set_alarm(None)?;
+                if let Ok(own) = fs::read_to_string(self.alarm_note()) {
+                    if self.store.alarm()? == Some(own) {
+                        self.store.set_alarm(None)?;
+                    }
                     drop(fs::remove_file(self.alarm_note()));
                 }
                 found.flaw =
@@ -177,11 +182,12 @@ impl Ledger {
         if self.database.is_none() || self.store.alarm()?.is_some() {
             return Ok(());
         }
-        files::replace(&self.alarm_note(), "")?;
-        self.store.set_alarm(Some(&format!("a replica found that {detail}")))
+        let alarm = format!("{ALARM} {detail}");
+        files::replace(&self.alarm_note(), &alarm)?;
+        self.store.set_alarm(Some(&alarm))
     }
 
-    /// Exists while the alarm may be this home's.
+    /// Holds the last alarm that this home raised.
     pub(super) fn alarm_note(&self) -> std::path::PathBuf {
         self.damage_note.with_extension("alarm")
     }

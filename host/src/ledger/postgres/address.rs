@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::{Error, Result};
@@ -91,6 +91,8 @@ impl Address {
             Some(_) => return Err(malformed("its sslmode is not `verify-full` or `disable`")),
         };
         config.ssl_mode(if is_encrypted { SslMode::Require } else { SslMode::Disable });
+        // A standby lags: it would miss a revocation, and make a sound ledger look shortened.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         config.keepalives_idle(SILENCE / 2).keepalives_interval(SILENCE / 5).tcp_user_timeout(SILENCE);
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(CONNECT_PATIENCE);
@@ -98,8 +100,12 @@ impl Address {
         if config.get_application_name().is_none() {
             config.application_name("spendgate");
         }
+        let url = with(login.split(':').next().unwrap_or_default(), &|name| name != "password");
+        if url.to_ascii_lowercase().contains("password=") {
+            return Err(malformed("put `?` before the first option, and `&` before each other"));
+        }
         Ok(Self {
-            url: with(login.split(':').next().unwrap_or_default(), &|name| name != "password"),
+            url,
             place: with("", &|name| ["host", "hostaddr", "port", "dbname", "options", "schema"].contains(&name)),
             config,
             schema,

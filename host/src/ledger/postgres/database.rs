@@ -4,6 +4,8 @@
 //! users can neither add to it nor reorder it. Cutting its end off is noticed by each home that
 //! has seen the end, and by the ledger, whose summary names the last change that it was kept under.
 
+mod mend;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -120,6 +122,20 @@ impl State {
             Some((name, _)) => Err(damaged(&format!("were changed by someone without the gate's key, in {name}"))),
             None => Ok(Some((log, contents))),
         }
+    }
+
+    /// The calls that continue `log` with those of the edits that change anything.
+    fn append(&self, log: &[Change], edits: Vec<Edit>) -> Result<Vec<Call>> {
+        let sealer = self.sealer.as_ref().ok_or_else(|| damaged("are missing"))?;
+        let (files, mut last, mut calls) = (copy::latest(log), log.last().cloned(), Vec::new());
+        for (name, content) in edits {
+            let digest = content.as_ref().map(Digest::of);
+            if files.get(&name) != digest.as_ref() {
+                let change = Change::after(last.as_ref(), name, digest, sealer);
+                calls.push(insert(log.len() + calls.len(), last.insert(change), content));
+            }
+        }
+        Ok(calls)
     }
 
     /// Runs `work` and then the calls that it returns in one transaction, alone among all who change files.
@@ -274,16 +290,7 @@ impl Database {
         let state = &mut *self.state();
         state.change(|state| {
             self.look(state)?;
-            let (mut last, mut calls) = (state.copy.log.last().cloned(), Vec::new());
-            let sealer = state.sealer.as_ref().ok_or_else(|| damaged("are missing"))?;
-            for (name, content) in edits(&state.copy)? {
-                let digest = content.as_ref().map(Digest::of);
-                if state.copy.files.get(&name) != digest.as_ref() {
-                    let change = Change::after(last.as_ref(), name, digest, sealer);
-                    calls.push(insert(state.copy.log.len() + calls.len(), last.insert(change), content));
-                }
-            }
-            Ok(calls)
+            state.append(&state.copy.log, edits(&state.copy)?)
         })?;
         self.look(state)
     }
@@ -360,42 +367,5 @@ impl Database {
             std::thread::sleep(LEASE / 2);
         }
         Err(Error::Fault(format!("another process has held {name} for {} seconds", TURN_PATIENCE.as_secs())))
-    }
-
-    /// Checks every change and every file.
-    pub(crate) fn verify(&self) -> Result<()> {
-        let state = &mut *self.state();
-        self.look(state)?;
-        state.fetch(0).map(drop)
-    }
-
-    /// Puts back missing tables, and this home's copy of the files unless the database has a sound
-    /// log that is not merely the start of it. That log is then the later one, and replaces the copy.
-    pub(crate) fn mend(&self) -> Result<()> {
-        let state = &mut *self.state();
-        state.copy.reload()?;
-        self.recognise(state)?;
-        self.create_tables(&mut state.link)?;
-        self.recognise(state)?;
-        state.change(|state| match state.fetch(0) {
-            Ok(Some(theirs)) if !state.copy.log.starts_with(&theirs.0) => self.keep(state, theirs).map(|()| Vec::new()),
-            Err(error) if state.copy.log.is_empty() || !matches!(error, Error::Damaged(_)) => Err(error),
-            _ => {
-                let mut calls = vec![Call::Script("DELETE FROM spendgate_shared".to_owned())];
-                for (seq, change) in state.copy.log.iter().enumerate() {
-                    let current = change.digest.filter(|digest| state.copy.files.get(&change.name) == Some(digest));
-                    let lost = || {
-                        Error::Config(format!(
-                            "this home's copy of {} is lost; recover on another replica",
-                            change.name
-                        ))
-                    };
-                    let content = current.map(|digest| state.copy.content(digest).ok_or_else(lost)).transpose()?;
-                    calls.push(insert(seq, change, content));
-                }
-                Ok(calls)
-            }
-        })?;
-        self.look(state)
     }
 }
