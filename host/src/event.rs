@@ -189,7 +189,7 @@ pub enum Event {
     Signed { transaction: Box<SignedTransaction>, costing: Option<Box<Costing>> },
     /// The budget has no room for the payment's fee, so it is blocked.
     Unaffordable { costing: Box<Costing>, detail: String },
-    /// The network took this much for the payment's transactions.
+    /// The payment's nonce is used for good, and the network took this much for its transactions.
     Charged { fee: Amount },
     /// The head is to be published. That goes a payment's way, and moves only its fee.
     Anchoring { anchor: Anchor },

@@ -153,6 +153,8 @@ pub struct Payment {
     pub attempts: Option<Attempts>,
     /// Each transaction that the gate signed for it, and when. The first has the payment's nonce.
     pub transactions: Vec<(Time, SignedTransaction)>,
+    /// Whether its nonce was seen to be used, at the depth that counts as final.
+    is_nonce_used: bool,
     /// Present if it publishes the ledger's head, and pays nobody.
     pub anchor: Option<Anchor>,
     /// What the rail has said.
@@ -193,6 +195,7 @@ impl Payment {
             grants: Vec::new(),
             attempts: None,
             transactions: Vec::new(),
+            is_nonce_used: false,
             anchor: None,
             receipt: Receipt::default(),
             detail: String::new(),
@@ -304,7 +307,10 @@ impl Payment {
                 let check = Check::block(FEE_OVER_BUDGET, detail);
                 self.decision = self.decision.take().map(|decision| decision.conclude(vec![check]));
             }
-            Event::Charged { fee: amount } => self.fee.iter_mut().for_each(|fee| fee.amount = *amount),
+            Event::Charged { fee: amount } => {
+                self.fee.iter_mut().for_each(|fee| fee.amount = *amount);
+                self.is_nonce_used = true;
+            }
             Event::Anchoring { anchor } => {
                 (self.anchor, self.expires_at) = (Some(*anchor), Some(record.at.plus_seconds(ANCHOR_LAPSE_SECONDS)));
             }
@@ -354,6 +360,11 @@ impl Payment {
 
     pub(crate) fn signed(&self) -> impl Iterator<Item = &SignedTransaction> {
         self.transactions.iter().map(|(_, signed)| signed)
+    }
+
+    /// Its nonce, while a transaction that was signed with it can still be mined.
+    pub(crate) fn unused_nonce(&self) -> Option<u64> {
+        self.signed().next().filter(|_| !self.is_nonce_used).map(|first| first.nonce)
     }
 
     /// Whether it is a signature that has been handed out, and waits to be used or to expire.

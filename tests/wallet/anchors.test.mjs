@@ -86,6 +86,23 @@ describe('an anchor', { concurrency: 4 }, () => {
     assert.match(blind.stderr, /cannot be searched for anchors: no logs today/);
   });
 
+  test("that one node shows is not forgotten because another chain's node is down", async (t) => {
+    const wallet = await open(t);
+    await wallet.site.json(['anchor']);
+    const file = await forge(wallet, ({ request }) => request && (request.purpose.agent = 'someone else'));
+    wallet.site.store('config.toml', '[rpc_urls]\n1 = "http://127.0.0.1:9"');
+    assert.equal((await wallet.site.json(['verify', file], 4)).error, 'anchors_unavailable');
+  });
+
+  test('is not asked of a gate that never made one, whatever its node says', async (t) => {
+    const site = await Site.open(t, { policy: POLICY, env: { SPENDGATE_RAIL: 'keeperhub' } });
+    await site.json(['pay', '--to', site.payee, '--amount', '5', '--chain', String(CHAIN_ID), '--epoch', 'first']);
+    for (const verify of [['verify'], ['verify', await exported(site, 'log.jsonl')]]) {
+      assert.deepEqual((await site.json(verify)).anchors, []);
+      assert.equal((await site.json(verify, 0, { SPENDGATE_RPC_URL: 'http://127.0.0.1:9' })).anchors, null);
+    }
+  });
+
   test('is refused where there is no contract, and goes to the one that is configured', async (t) => {
     const wallet = await Wallet.open(t);
     await wallet.pay();
@@ -95,6 +112,7 @@ describe('an anchor', { concurrency: 4 }, () => {
     wallet.site.store('config.toml', `[anchor]\ncontract = "${contract}"`);
     await wallet.site.json(['anchor']);
     assert.equal((await wallet.site.json(['verify', '--rpc-url', wallet.node.url])).anchors.length, 1);
+    for (const [at, found] of Object.entries({ [contract]: 1, [POSTER]: 0 })) assert.equal((await wallet.site.json(['verify', '--contract', at])).anchors.length, found);
   });
 
   test('goes through KeeperHub too', async (t) => {

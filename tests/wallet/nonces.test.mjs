@@ -10,9 +10,9 @@ import { AMOUNT, BRIEFLY, Wallet } from './wallet.mjs';
 /** @type {import('./node.mjs').Hook} The node says that it took a transaction, and drops it. */
 const dropping = ([raw]) => ({ result: keccak256(raw) });
 
-/** @type {(wallet: Wallet) => Promise<any>} Leaves a payment signed and open, with its transaction nowhere. */
-async function strand(wallet) {
-  wallet.node.hooks.eth_sendRawTransaction = dropping;
+/** @type {(wallet: Wallet, sending?: import('./node.mjs').Hook) => Promise<any>} Leaves a payment signed and open, by default with its transaction nowhere. */
+async function strand(wallet, sending = dropping) {
+  wallet.node.hooks.eth_sendRawTransaction = sending;
   let payment;
   while (wallet.node.sent().length === 0) payment = await wallet.pay(5);
   delete wallet.node.hooks.eth_sendRawTransaction;
@@ -88,6 +88,51 @@ describe('a transaction of the wallet', { concurrency: 4 }, () => {
     await wallet.checkHistory();
   });
 
+  test('that the node takes and never mines is cancelled, so that the next payment goes', async (t) => {
+    const wallet = await Wallet.open(t, { config: '[wallet]\nstuck_seconds = 1' });
+    await strand(wallet);
+    wallet.node.hooks.eth_sendRawTransaction = (params, forward) => (parseTransaction(params[0]).value === AMOUNT ? dropping(params, forward) : forward());
+    await wallet.pay(0, 'second', { amount: '7' }, { SPENDGATE_WAIT_SECONDS: '60' });
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, 7n]);
+  });
+
+  test('cannot be called unpaid while it can still be mined', async (t) => {
+    const wallet = await Wallet.open(t, { config: `${PATIENT}confirmations = 1` });
+    await wallet.node.ask('evm_setAutomine', false);
+    const { id } = await strand(wallet, (_, forward) => forward());
+    const resolved = await wallet.site.run(['resolve', id, '--unpaid', '--json']);
+    await wallet.node.ask('evm_setIntervalMining', 1);
+    await wallet.pay();
+    assert.equal(await wallet.received(), AMOUNT);
+    assert.equal(JSON.parse(resolved.stdout).error, 'transaction_signed');
+  });
+
+  test('is not taken for overtaken at a node that lacks its receipt and answers for any block as for the latest', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    const { node } = wallet;
+    node.hooks.eth_getTransactionReceipt = () => ({ result: null });
+    node.hooks.eth_getTransactionCount = async ([address]) => ({ result: await node.ask('eth_getTransactionCount', address, 'latest') });
+    await until(async () => /by what is not known/.test((await wallet.pay(5)).detail));
+    assert((await wallet.counted()) >= (await wallet.outflow()));
+    node.hooks = {};
+    await wallet.pay();
+    assert.deepEqual([await wallet.received(), await wallet.counted()], [AMOUNT, await wallet.outflow()]);
+    await wallet.checkHistory();
+  });
+
+  test('can be called unpaid once its nonce is used, though the node has forgotten by what', async (t) => {
+    const wallet = await Wallet.open(t, { config: PATIENT });
+    const { id } = await strand(wallet);
+    await wallet.spendElsewhere();
+    wallet.node.hooks.eth_getBlockByNumber = refusing('pruned');
+    await until(async () => /not known.*pruned/.test((await wallet.pay(5)).detail));
+    wallet.node.hooks = {};
+    await wallet.site.json(['resolve', id, '--unpaid']);
+    await wallet.pay();
+    assert.equal(await wallet.received(), AMOUNT);
+    await wallet.checkHistory();
+  });
+
   test('is not sent again while the gate is frozen', async (t) => {
     const wallet = await Wallet.open(t, { config: PATIENT });
     await strand(wallet);
@@ -105,13 +150,10 @@ describe('a transaction of the wallet', { concurrency: 4 }, () => {
 
   test('behind a nonce that nothing holds closes the gap, at its own cost', async (t) => {
     const wallet = await Wallet.open(t, { config: PATIENT });
-    const { id } = await strand(wallet);
-    const [stranded] = wallet.node.sent();
-    wallet.node.hooks.eth_sendRawTransaction = (params, forward) => (params[0] === stranded ? dropping(params, forward) : forward());
-    await until(async () => /waits for nonce 0/.test((await wallet.pay(5, 'second', { amount: '7' })).detail));
-    await wallet.site.json(['resolve', id, '--unpaid']);
-    await wallet.pay(0, 'second', { amount: '7' });
-    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, 7n]);
+    // The node counts a transaction from elsewhere, which it then drops.
+    wallet.node.hooks.eth_getTransactionCount = (_, forward) => (wallet.node.sent().length ? forward() : { result: '0x1' });
+    await wallet.pay();
+    assert.deepEqual([await wallet.nonce(), await wallet.received()], [2, AMOUNT]);
     assert((await wallet.counted()) >= (await wallet.outflow()));
     await wallet.checkHistory();
   });

@@ -95,9 +95,9 @@ impl Where {
         let persists = are_required || has_anchored || from_block.is_some();
         let search = Search { nodes, contract: self.contract, from_block: from_block.unwrap_or(0), persists };
         match block_on(async { Ok(search.run(gate).await) })? {
-            Ok(found) => Ok(Anchors::Found { check: AnchorCheck::new(found), are_required }),
-            Err(cause) if !persists => Ok(Anchors::NotChecked(cause)),
-            Err(message) => Err(Error::Refused { code: "anchors_unavailable", message }),
+            (found, None) => Ok(Anchors::Found { check: AnchorCheck::new(found), are_required }),
+            (found, Some(cause)) if found.is_empty() && !persists => Ok(Anchors::NotChecked(cause)),
+            (_, Some(message)) => Err(Error::Refused { code: "anchors_unavailable", message }),
         }
     }
 

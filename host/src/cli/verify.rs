@@ -90,7 +90,7 @@ pub fn verify(args: &Args, out: &mut Output) -> Result<Exit> {
     // Before the ledger is read, so that no anchor can be newer than what is checked.
     let mut anchors = match &gate {
         Some(Ok(gate)) if gate.location().mode == Mode::Live => {
-            args.anchors.search(&settings, key.unwrap_or(gate.public_key()), gate.has_anchored().unwrap_or(true))?
+            args.anchors.search(&settings, key.unwrap_or(gate.public_key()), gate.has_anchored().unwrap_or(false))?
         }
         _ => Anchors::NotSought,
     };

@@ -87,6 +87,14 @@ impl Gate {
                     ),
                 ));
             }
+            if !paid && let Some(nonce) = payment.unused_nonce() {
+                return Err(Error::refused(
+                    "transaction_signed",
+                    format!(
+                        "payment {id} is a signed transaction, which can be mined until nonce {nonce} is used; `spendgate reconcile` follows it, and fails it if you use that nonce from another wallet program"
+                    ),
+                ));
+            }
             transaction.step(&mut payment, Event::Resolved { paid, detail, receipt }).map(|()| payment)
         })?;
         claim.retire();

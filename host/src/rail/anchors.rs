@@ -12,6 +12,7 @@ use crate::http::Endpoint;
 use crate::json::{self, Digest};
 use crate::keys::{PrivateKey, PublicKey, Signature};
 use crate::ledger::Head;
+use crate::report::merged;
 
 /// ERC-3722's contract, which has this address on every chain where it is deployed.
 pub(crate) const POSTER: Address = address!("000000000000cd17345801aa8147b8D3950260FF");
@@ -115,29 +116,27 @@ pub struct Search {
 }
 
 impl Search {
-    /// Every anchor that this key has signed. It fails unless each block was searched.
-    pub async fn run(&self, gate: PublicKey) -> Result<Vec<Posted>, String> {
-        let mut found = Vec::new();
+    /// Every anchor of this key that was found, and why some block was not searched, if one was not.
+    pub async fn run(&self, gate: PublicKey) -> (Vec<Posted>, Option<String>) {
+        let (mut found, mut unsearched) = (Vec::new(), None);
         for endpoint in &self.nodes {
-            let searched = self.search(endpoint, gate, &mut found).await;
-            searched.map_err(|cause| format!("{} cannot be searched for anchors: {cause}", endpoint.origin()))?;
+            if let Err(cause) = self.search(endpoint, gate, &mut found).await {
+                unsearched.get_or_insert(format!("{} cannot be searched for anchors: {cause}", endpoint.origin()));
+            }
         }
-        Ok(found)
+        (found, unsearched)
     }
 
     async fn search(&self, endpoint: &Endpoint, gate: PublicKey, found: &mut Vec<Posted>) -> Result<(), String> {
         let ask = async |method, params| node::result(node::call(endpoint, method, params, BLOCK_BYTES).await);
         let last = quantity(&ask("eth_blockNumber", json!([])).await?, "").ok_or("it gives no block number")?;
-        let mut filter = json!({ "topics": [NewPost::SIGNATURE_HASH, null, keccak256(tag(gate))] });
-        filter
-            .as_object_mut()
-            .zip(self.contract)
-            .map(|(filter, contract)| filter.insert("address".into(), json!(contract)));
+        let topics = json!({ "topics": [NewPost::SIGNATURE_HASH, null, keccak256(tag(gate))] });
+        let filter = merged([topics, json!(self.contract.map(|contract| json!({ "address": contract })))]);
         let (mut from, mut blocks, mut answers) = (self.from_block, u64::MAX, 0);
         while from <= last {
             let to = from.saturating_add(blocks - 1).min(last);
             let range = json!({ "fromBlock": U64::from(from), "toBlock": U64::from(to) });
-            match ask("eth_getLogs", json!([crate::report::merged([filter.clone(), range])])).await {
+            match ask("eth_getLogs", json!([merged([filter.clone(), range])])).await {
                 Ok(Value::Array(logs)) => {
                     found.extend(logs.iter().filter_map(|log| Posted::read(log, gate)));
                     (from, answers) = (to.saturating_add(1), answers + 1);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Driver, FIRST_BACKOFF, Then};
+use super::{Driver, FIRST_BACKOFF, Then, doubt};
 use crate::error::{Error, Result};
 use crate::event::{Costing, Event, Receipt, SignedTransaction};
 use crate::ledger::Transaction;
@@ -90,7 +90,12 @@ impl Driver {
                     Finding::Paid => self.payment.settled(receipt)?,
                     Finding::Unpaid(detail) => Event::Failed { detail, receipt },
                     Finding::Pending(detail, _) | Finding::Unknowable(detail) => {
-                        return self.leave_unknown(detail, receipt);
+                        return self.change(|transaction, payment| {
+                            if payment.unused_nonce().is_some() {
+                                transaction.step(payment, Event::Charged { fee })?;
+                            }
+                            doubt(transaction, payment, detail, receipt).map(|()| Then::Stop)
+                        });
                     }
                 };
                 return self.change(|transaction, payment| {

@@ -22,6 +22,8 @@ const PLAIN_GAS: u64 = 21_000;
 const SIMULATIONS_AT_ONCE: usize = 8;
 /// How many versions a node may go on refusing before the payment is cancelled.
 const REFUSED_VERSIONS: usize = 3;
+/// How many it may take and never mine. Every later payment waits for this one.
+const UNMINED_VERSIONS: usize = 10;
 
 sol! {
     function transfer(address to, uint256 amount) returns (bool);
@@ -192,7 +194,8 @@ impl Wallet {
         let (price, balance) = tokio::try_join!(self.prices.current(&node, chain_id), self.balance(&node))?;
         let data_fee = old.max_fee.0.saturating_sub(gas_fee(&beaten));
         let mut draft = Draft { fields: beaten.clone(), data_fee, void: old.void, replaces: Some(old.hash) };
-        let is_hopeless = draft.cost() > balance || is_refused && is_overdue && versions >= REFUSED_VERSIONS;
+        let most_versions = if is_refused { REFUSED_VERSIONS } else { UNMINED_VERSIONS };
+        let is_hopeless = draft.cost() > balance || is_overdue && versions >= most_versions;
         if is_next && is_hopeless && !old.void {
             return Ok(Some(Draft { replaces: Some(old.hash), ..self.void_over(chain_id, Some(&beaten)).await? }));
         }

@@ -141,16 +141,28 @@ impl Wallet {
         let Some((signed, receipt)) = own else {
             let found = match last_final {
                 Some(block) if count_at(&node, first, block).await? > nonce => {
-                    usurped(&node, payment, first, block).await?
+                    node.recheck_chain().await?;
+                    usurped(&node, payment, first, block).await.unwrap_or_else(|cause| {
+                        Some(Finding::Unknowable(format!("nonce {nonce} is used, but by what is not known: {cause}")))
+                    })
                 }
                 _ => None,
             };
-            let detail = format!("nonce {nonce} is used, and the node does not yet show for certain by what");
-            return Ok(found.map_or(Sighting::Shallow { detail, is_own: false }, |finding| Sighting::Final {
-                finding,
-                receipt: Receipt { confirmed: true, ..Receipt::default() },
-                fee,
-            }));
+            return Ok(match found {
+                Some(finding @ Finding::Unpaid(_)) => {
+                    Sighting::Final { finding, receipt: Receipt { confirmed: true, ..Receipt::default() }, fee }
+                }
+                // One of its own may have used the nonce, so all that it offered stays counted.
+                Some(finding) => Sighting::Final {
+                    finding,
+                    receipt: Receipt::default(),
+                    fee: payment.fee.map_or(fee, |offered| offered.amount),
+                },
+                None => Sighting::Shallow {
+                    detail: format!("nonce {nonce} is used, and the node does not yet show for certain by what"),
+                    is_own: false,
+                },
+            });
         };
         let (hash, block) = (signed.hash.to_string(), quantity(receipt, "/blockNumber").unwrap_or(u64::MAX));
         // A node may go on serving the receipt from a block that a reorg has replaced.
@@ -188,15 +200,14 @@ impl Wallet {
 }
 
 /// What follows from a nonce that is used by block `used`. A missing receipt proves nothing, since
-/// a node's index may lag or be pruned: the proof is the block that used the nonce, with none of the
-/// payment's transactions in it. None if one is.
+/// a node's index may lag or be pruned: the proof is the transaction that used the nonce. None if that
+/// is one of the payment's own.
 async fn usurped(
     node: &Node<'_>,
     payment: &Payment,
     first: &SignedTransaction,
     used: u64,
 ) -> Result<Option<Finding>, String> {
-    node.recheck_chain().await?;
     let (nonce, number) = (first.nonce, block_using(node, first, used).await?);
     let block = node.ask("eth_getBlockByNumber", json!([U64::from(number), true])).await?;
     let whole = block.get("transactions").and_then(Value::as_array).filter(|all| all.iter().all(Value::is_object));
@@ -204,10 +215,8 @@ async fn usurped(
         .ok_or_else(|| format!("the node does not give block {number}"))?
         .iter()
         .find(|other| parsed(other, "/from") == Some(first.wallet) && quantity(other, "/nonce") == Some(nonce));
-    // An EIP-7702 authorization uses a nonce without a transaction.
-    let Some(user) = user else {
-        return Ok(Some(Finding::Unpaid(format!("nonce {nonce} was used elsewhere, in block {number}"))));
-    };
+    // An EIP-7702 authorization looks like this, but so does a node that miscounts at older blocks.
+    let user = user.ok_or_else(|| format!("block {number} has no transaction with it"))?;
     let (hash, own) = (parsed::<B256>(user, "/hash").ok_or("a transaction has no hash")?, fields_of(first)?);
     let does_the_same = parsed(user, "/to") == own.to.to().copied()
         && parsed(user, "/value") == Some(own.value)
