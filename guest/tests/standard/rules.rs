@@ -3,7 +3,7 @@
 use alloy_primitives::U256;
 use serde_json::{Value, json};
 use spendgate_standard::Policy;
-use spendgate_standard::contract::{Answer, Measure, Question, Twin, TwinState, from_words};
+use spendgate_standard::contract::{Answer, Holding, Measure, Question, Twin, TwinState, from_words};
 
 use crate::scenario::{
     ALICE, BOB, Decision, NOW_MS, USDC, answer, decide, decide_on, facts, policy, reading, request, usdc,
@@ -186,4 +186,27 @@ fn a_twin_adds_its_reason_to_a_hold_but_not_to_a_block() {
 #[test]
 fn a_saturated_total_leaves_no_ether_budget() {
     decide_on(&three_chains(), &request(json!({})), |_| answer(U256::MAX)).assert_blocked(&["daily-cap-exceeded"]);
+}
+
+#[test]
+fn another_coins_payment_does_not_say_when_ether_frees_up() {
+    let policy = policy(json!({"chains": {"137": {"symbol": "POL", "maxPerTxWei": 9, "maxPerDayWei": 9}}}));
+    let full_day = |pol_frees_in_ms: u64| {
+        decide_on(&policy, &request(json!({})), move |question| match question.measure {
+            Measure::Spend(Holding { chain_id: None, .. }) => {
+                Answer { frees_at_ms: Some(NOW_MS + 60_000), ..answer(U256::from(10_u64.pow(18))) }
+            }
+            _ => Answer { frees_at_ms: Some(NOW_MS + pol_frees_in_ms), ..answer(U256::ONE) },
+        })
+    };
+    full_day(90_000).assert_says("more frees up in 1 min");
+    full_day(60_000).assert_says("more frees up as earlier payments settle");
+}
+
+#[test]
+fn a_call_that_moves_nothing_still_lists_the_checks_on_amounts() {
+    let empty_batch = crate::batches::through_multicall3(crate::batches::aggregate3_value(&[]));
+    let checks = decide(&policy(json!({})), &empty_batch).0;
+    let last: Vec<_> = checks.iter().rev().take(3).map(|check| check.name.as_str()).collect();
+    assert_eq!(last, ["approval-required-over-threshold", "daily-cap-exceeded", "per-tx-cap-exceeded"]);
 }
