@@ -94,7 +94,7 @@ test('a payment whose answer is lost is not yet known, and one that never left i
   const site = await open(t, { policy });
   const served = await Served.start(site);
   const dropping = createServer((socket) => socket.once('data', () => socket.destroy())).listen(0, '127.0.0.1');
-  await once(dropping, 'listening');
+  await once(dropping.unref(), 'listening');
   const thin = { ...served.thin('sg_0'), SPENDGATE_URL: `http://127.0.0.1:${/** @type {any} */ (dropping.address()).port}` };
   const pay = ['pay', '--to', site.payee, '--amount', '1', '--chain', '84532', '--reason', 'x'];
   assert.equal((await site.json(pay, 5, thin)).error, 'outcome_unknown');
