@@ -49,23 +49,27 @@ pub use alloy_primitives::{Address, U256};
 pub use bundle::{BUNDLE_BYTES, Bundle, Contents, Manifest, Module, POLICY_BYTES, Trust, WIT_VERSION};
 pub use decision::{Check, Decision, Figures, Proposal, ProposalAsset, Verdict};
 pub use error::{Error, Result};
-pub use event::*;
+pub use event::{Anchor, Costing, Ending, Event, Inherited, Mode, Parcel, Receipt, SignedTransaction};
 pub use facts::{Answer, Facts, Measure, Question, Scope, Twin, TwinState};
-pub use gate::*;
+pub use gate::{
+    AnchorCheck, Approval, BudgetUse, Filter, Gate, Import, Kind, LOOPING, Lodged, Move, NO_POLICY, Outcome, Pulse,
+    REFUSAL_BYTES_PER_DAY, Search, Status, View, Views, add_agent, check_bundle, install, move_ledger, particulars,
+    revoke_agent, set_policy, set_trust, trusted,
+};
 pub use grant::{Grant, Hold, NO_APPROVER};
 pub use history::{Backtest, Change, Replay, Shift, Walk, backtest};
-pub use home::*;
+pub use home::{Agent, Anchoring, DEFAULT_CHAIN, Flags, Home, RailName, Roster, Settings, Variables};
 pub use json::Digest;
 pub use keys::{PrivateKey, PublicKey, Signature};
 pub use ledger::chain::{Entry, Flaw, Tool, Verification, verify_file};
-pub use ledger::*;
+pub use ledger::{Claim, Head, Location, Recovery};
 pub use module::{
     Budget, Description, Identity, LoadedPolicies, MODULE_FAULT, Policy, Prepared, Reading, Refusal, Sandbox, Terms,
 };
-pub use payment::*;
+pub use payment::{Attempts, Counted, FEE_OVER_BUDGET, Fee, Payment, State};
 pub use record::{Keeper, Record};
 pub use remote::{Remote, Unanswered};
-pub use request::*;
+pub use request::{AmountStyle, Payload, Purpose, Request};
 pub use stateless::{Case, Spent};
 pub use text::Inert;
 pub use time::{Clock, Time};

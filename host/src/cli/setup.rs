@@ -161,18 +161,18 @@ fn examine(mut settings: Settings) -> Vec<Diagnosis> {
         "approvers",
         Ok(if approvers == 0 { spendgate::NO_APPROVER.to_owned() } else { approvers.to_string() }),
     ));
-    let ledger = gate.status(1000).map_err(|error| error.to_string()).and_then(|status| match status.frozen {
-        Some(words) => Err(format!("the gate is frozen: {words}")),
-        None if status.now > spendgate::Time::now().plus_seconds(60) => {
-            Err(format!("the clock is behind the ledger, which has reached {}", status.now))
-        }
-        None => Ok(format!(
-            "{}, {} records, {} open payments",
-            gate.location().path.display(),
-            status.head.count,
-            status.open.len()
-        )),
-    });
+    let ledger =
+        gate.check_clock().and_then(|()| gate.status(1000)).map_err(|error| error.to_string()).and_then(|status| {
+            match status.frozen {
+                Some(words) => Err(format!("the gate is frozen: {words}")),
+                None => Ok(format!(
+                    "{}, {} records, {} open payments",
+                    gate.location().path.display(),
+                    status.head.count,
+                    status.open.len()
+                )),
+            }
+        });
     found.push(Diagnosis::new("ledger", ledger));
     if gate.location().mode == Mode::DryRun {
         found.push(diagnosis("rail", Ok("dry-run; nothing is sent".to_owned())));

@@ -22,9 +22,9 @@ mod views;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use agents::*;
-pub use anchor::*;
-pub use approve::*;
+pub use agents::{add_agent, revoke_agent};
+pub use anchor::AnchorCheck;
+pub use approve::{Approval, Lodged};
 
 pub use import::Import;
 pub(crate) use judge::{CHANGED, EXPIRED, FROZEN};
@@ -32,12 +32,12 @@ pub use looping::{LOOPING, REFUSAL_BYTES_PER_DAY};
 pub use moving::{Move, move_ledger};
 pub use policies::NO_POLICY;
 use policies::Policies;
-pub use records::*;
-pub use status::*;
+pub use records::Filter;
+pub use status::{BudgetUse, Pulse, Status};
 pub use swap::{check_bundle, install, set_policy, set_trust, trusted};
 use tempfile::TempDir;
 use uuid::Uuid;
-pub use views::*;
+pub use views::{Kind, Search, View, Views, particulars};
 
 use crate::error::{Error, Result};
 use crate::event::{Event, Mode};

@@ -62,6 +62,11 @@ pub struct Pulse {
 }
 
 impl Gate {
+    /// Refuses while the clock is so far behind the ledger that nothing would be sent.
+    pub fn check_clock(&self) -> Result<()> {
+        self.core().ledger.read(|transaction| transaction.check_clock())
+    }
+
     /// Fails unless a request could be decided now.
     pub fn pulse(&self) -> Result<Pulse> {
         self.0.group.check_last_commit()?;

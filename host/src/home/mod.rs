@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use agents::{Agent, Roster};
-pub use settings::*;
+pub use settings::{Anchoring, Flags, RailName, Settings};
 pub(crate) use sharing::Stamp;
 pub use variables::{DEFAULT_CHAIN, Variables};
 
