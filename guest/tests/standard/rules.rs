@@ -210,3 +210,10 @@ fn a_call_that_moves_nothing_still_lists_the_checks_on_amounts() {
     let last: Vec<_> = checks.iter().rev().take(3).map(|check| check.name.as_str()).collect();
     assert_eq!(last, ["approval-required-over-threshold", "daily-cap-exceeded", "per-tx-cap-exceeded"]);
 }
+
+#[test]
+fn a_token_with_no_symbol_is_named_by_its_address() {
+    let policy = policy(json!({"tokens": {USDC.to_string(): {"decimals": 0, "maxPerTx": 1, "maxPerDay": 9}}}));
+    decide(&policy, &request(json!({"token": USDC.to_string(), "amount": 2})))
+        .assert_says(&format!("2 {USDC} is over the cap"));
+}
