@@ -186,7 +186,7 @@ impl Driver {
             pause = (pause * 2).min(Duration::from_millis(100));
         };
         // Its last owner may have moved it on since it was read.
-        self.payment = self.gate.payment(self.payment.id)?.unwrap_or(self.payment);
+        self.payment = self.gate.core().ledger.read(|transaction| transaction.latest(&self.payment))?;
         let rail = Arc::clone(&self.rail);
         while match self.payment.state {
             State::Reserved => self.start().await?,

@@ -13,6 +13,9 @@ use crate::request::Request;
 /// Bounds how long one transaction keeps other processes waiting.
 const MOST_REQUESTS: usize = 512;
 
+/// After this long with no request, the next has nothing to share a commit with, and waking the
+/// thread would only delay it.
+const QUIET: Duration = Duration::from_millis(5);
 const FAULT_LASTS: Duration = Duration::from_secs(15);
 
 struct Queued {
@@ -28,11 +31,20 @@ pub(super) struct Group {
     queue: OnceLock<mpsc::Sender<Queued>>,
     /// The fault that ended the last commit, and when.
     fault: Mutex<Option<(Instant, Error)>>,
+    /// When the last request came. One that commits for itself keeps this locked meanwhile.
+    last_arrival: Mutex<Option<Instant>>,
 }
 
 impl Group {
     fn fault(&self) -> MutexGuard<'_, Option<(Instant, Error)>> {
         self.fault.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Returns whether the commit ended in a fault.
+    fn note<T>(&self, committed: &Result<T>) -> bool {
+        let fault = committed.as_ref().err().filter(|error| matches!(error, Error::Fault(_)));
+        *self.fault() = fault.map(|fault| (Instant::now(), fault.clone()));
+        fault.is_some()
     }
 
     /// Fails for a while after a commit has. Nothing short of a write shows that a disk is full.
@@ -60,6 +72,14 @@ impl Gate {
     pub(super) async fn admit_grouped(&self, request: &Request, wish: Wish) -> Result<Admitted> {
         self.vet(request)?;
         let Some(queue) = self.0.group.queue.get() else { return self.admit_one(request, wish) };
+        if let Ok(mut last) = self.0.group.last_arrival.try_lock()
+            && last.replace(Instant::now()).is_some_and(|last| last.elapsed() > QUIET)
+            && self.0.core.try_lock().is_ok()
+        {
+            let admitted = self.admit_one(request, wish);
+            self.0.group.note(&admitted);
+            return admitted;
+        }
         let (answer, answered) = oneshot::channel();
         drop(queue.send(Queued { gate: self.clone(), request: request.clone(), wish, answer }));
         answered.await.map_err(|_| Error::Fault("the thread that commits has stopped".to_owned()))?
@@ -71,9 +91,7 @@ fn commit(mut group: Vec<Queued>, later: &mpsc::Receiver<Queued>) {
     group.retain(|queued| !queued.answer.is_closed());
     let Some(gate) = group.first().map(|queued| queued.gate.clone()) else { return };
     let admitted = gate.admit_all(group.iter().map(|queued| (&queued.request, queued.wish)));
-    let fault = admitted.as_ref().err().filter(|error| matches!(error, Error::Fault(_)));
-    *gate.0.group.fault() = fault.map(|fault| (Instant::now(), fault.clone()));
-    if fault.is_some() {
+    if gate.0.group.note(&admitted) {
         // These have waited for the same locked database, and need not wait as long again.
         group.extend(later.try_iter());
     }

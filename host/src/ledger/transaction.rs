@@ -211,10 +211,19 @@ impl<'a> Transaction<'a> {
         self.current(payment.ok_or_else(|| Error::refused("unknown_payment", format!("there is no payment {id}")))?)
     }
 
-    /// Like [`Self::payment`], without reading its records again if nothing has happened to it.
+    fn is_unchanged(&self, payment: &Payment) -> Result<bool> {
+        Ok(self.rows(Find::Id(payment.id), 1, |_| true)? == [self.row(payment)])
+    }
+
+    /// A payment as last recorded, without reading its records again if nothing has happened to it.
+    pub(crate) fn latest(&self, payment: &Payment) -> Result<Payment> {
+        let changed = if self.is_unchanged(payment)? { None } else { self.find_payment(payment.id)? };
+        Ok(changed.unwrap_or_else(|| payment.clone()))
+    }
+
+    /// Like [`Self::latest`], lapsed first if it is overdue.
     pub(crate) fn refresh(&mut self, payment: &Payment) -> Result<Payment> {
-        let unchanged = self.rows(Find::Id(payment.id), 1, |_| true)? == [self.row(payment)];
-        if unchanged { self.lapse_if_overdue(payment.clone()) } else { self.payment(payment.id) }
+        if self.is_unchanged(payment)? { self.lapse_if_overdue(payment.clone()) } else { self.payment(payment.id) }
     }
 
     /// The latest payment with this decision hash that may have been paid or may yet be. A failure
