@@ -20,7 +20,7 @@ pub fn serve() -> String {
 /// Reads one HTTP message and returns its first line and its body.
 pub fn read_message(reader: &mut impl BufRead) -> Option<(String, String)> {
     let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = String::new();
     reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
     Some((head.into_iter().next()?, body))

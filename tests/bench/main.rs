@@ -28,17 +28,21 @@ fn main() {
     if let Ok(line) = std::env::var("PEER_CLI") {
         peers::cli(&line);
     }
+    let full = std::cell::LazyCell::new(|| Filled::new(Mode::DryRun, records));
     if wanted("decisions") {
         decisions::run();
     }
     if wanted("commands") {
-        commands::payments(&Filled::new(Mode::DryRun, 0), &Filled::new(Mode::DryRun, records));
+        commands::payments(&Filled::new(Mode::DryRun, 0), &full);
     }
     if wanted("history") {
         // At 10,000 payments a day, so that the longer history is mostly old.
         for records in [records / 10, records] {
             commands::history(&Filled::spanning(Mode::DryRun, records, records as u64 * 24 / 10_000));
         }
+    }
+    if wanted("console") {
+        console::run(&full);
     }
     if wanted("serve") {
         for group in [32, 128] {
@@ -48,16 +52,13 @@ fn main() {
                 format!("{rate:.0} a second"),
             );
         }
-        for records in [0, records] {
-            serve::run("SQLite", &Filled::new(Mode::DryRun, records));
-        }
+        serve::run("SQLite", &Filled::new(Mode::DryRun, 0));
+        serve::run("SQLite", &full);
     }
     if wanted("postgres") {
         serve::run_on_postgres();
     }
-    if wanted("console") {
-        console::run(&Filled::new(Mode::DryRun, records));
-    }
+
     if wanted("mcp") {
         mcp::run(&[Filled::new(Mode::Live, 0), Filled::new(Mode::Live, records)]);
     }

@@ -77,7 +77,9 @@ async fn the_budget_rolls_and_ignores_midnight() {
 #[tokio::test]
 async fn a_paid_decision_replays_with_the_cap_full_and_a_year_on() {
     let scene = Scene::new(&tight(), PAYS);
-    let paid = scene.pay(SMALL, "hosting", "").await;
+    let id = scene.pay(SMALL, "hosting", "").await.id;
+    let paid = scene.gate.payment(id).unwrap().unwrap();
+    assert_eq!(paid.state, State::Settled);
     for seconds in [0, 365 * DAY] {
         scene.dial.advance(seconds);
         assert_eq!(scene.pay(SMALL, "hosting", "").await, paid);
