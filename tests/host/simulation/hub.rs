@@ -148,9 +148,9 @@ impl Rail for Hub {
         if !self.wait(roll(0..8000)).await || chance(trouble / 2) {
             return Err("the simulation failed".to_owned());
         }
-        self.world.state().model.rehearsed(self.process, key, action);
+        let number = self.world.state().model.rehearsed(self.process, key, action);
         let account = Digest::of(format!("spendgate keeperhub account\n{API_KEY}"));
-        Ok(Parcel { account, route: "transfer".to_owned(), key, body: body(key), wallet: None })
+        Ok(Parcel { account, route: number.to_string(), key, body: body(key), wallet: None })
     }
 
     async fn pace(&self, _: Instant) -> Result<(), String> {
@@ -172,7 +172,9 @@ impl Rail for Hub {
         let (reply, takes_ms) = {
             let state = &mut *self.world.state();
             state.model.require(parcel.body == body(parcel.key), || format!("{parcel:?} is not what was rehearsed"));
-            let Some(outlay) = state.model.sent(self.process, parcel.key) else { return dead() };
+            let Some(outlay) = state.model.sent(self.process, parcel.key, parcel.route.parse().unwrap()) else {
+                return dead();
+            };
             state.books.receive(&mut state.model, parcel.key, outlay)
         };
         if self.wait(takes_ms).await { reply } else { dead() }

@@ -38,6 +38,7 @@ struct Outlay {
     told_ms: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
 struct Rehearsal {
     process: Process,
     failed_steps: u64,
@@ -55,7 +56,8 @@ pub struct Model {
     /// The first promise that was broken.
     pub broken: Option<String>,
     keys: HashMap<Uuid, Decision>,
-    rehearsals: HashMap<Uuid, Rehearsal>,
+    /// Each rehearsal, and its outlay once it has one. Two under one key can overlap, if one payment lapses meanwhile.
+    rehearsals: Vec<(Rehearsal, Option<usize>)>,
     outlays: Vec<Outlay>,
 }
 
@@ -107,23 +109,25 @@ impl Model {
         self.decisions[self.answers[&payment].0].is_rejected = true;
     }
 
-    pub fn rehearsed(&mut self, process: Process, key: Uuid, action: &Action) {
+    /// Returns the number that the parcel carries.
+    pub fn rehearsed(&mut self, process: Process, key: Uuid, action: &Action) -> usize {
         let decision = self.keys.get(&key).copied();
         let is_faithful = decision.is_some_and(|decision| self.decisions[decision].wish.transfer.is_done_by(action));
         self.require(is_faithful, || {
             format!("what was judged is what is sent: nobody asked for {action:?} under {key}")
         });
-        let Some(decision) = decision else { return };
+        let Some(decision) = decision else { return usize::MAX };
         let asked = &mut self.decisions[decision];
         self.keys.insert(asked.wish.key(asked.keys), decision);
         asked.keys += 1;
         let rehearsal =
             Rehearsal { process, failed_steps: machine::failed_steps(process), rules: self.rules.len() - 1 };
-        self.rehearsals.insert(key, rehearsal);
+        self.rehearsals.push((rehearsal, None));
+        self.rehearsals.len() - 1
     }
 
     /// Checks an attempt as it leaves a gate, and returns its outlay.
-    pub fn sent(&mut self, process: Process, key: Uuid) -> Option<usize> {
+    pub fn sent(&mut self, process: Process, key: Uuid, number: usize) -> Option<usize> {
         let decision = *self.keys.get(&key)?;
         let wish = self.decisions[decision].wish;
         self.require(machine::is_synced(), || format!("an attempt is on disk before it leaves: {wish:?} was not"));
@@ -132,14 +136,13 @@ impl Model {
             format!("fail closed: {wish:?} was sent with the clock far behind")
         });
         self.require(!self.decisions[decision].is_rejected, || format!("a rejection holds: {wish:?} was sent"));
-        match self.rehearsals.remove(&key) {
-            Some(rehearsal) => self.begin_outlay(decision, key, process, &rehearsal),
-            None => machine::count("rail resend"),
+        match self.rehearsals[number] {
+            (rehearsal, None) => self.begin_outlay(decision, key, process, &rehearsal),
+            _ => machine::count("rail resend"),
         }
-        let index = self.outlays.iter().rposition(|outlay| outlay.key == key);
-        self.require(index.is_some(), || format!("{wish:?} was sent with no rehearsal"));
-        self.outlays[index?].unrefused += 1;
-        index
+        let index = *self.rehearsals[number].1.get_or_insert(self.outlays.len() - 1);
+        self.outlays[index].unrefused += 1;
+        Some(index)
     }
 
     fn begin_outlay(&mut self, decision: Decision, key: Uuid, process: Process, rehearsal: &Rehearsal) {

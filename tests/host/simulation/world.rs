@@ -158,5 +158,6 @@ pub fn run(seed: u64) -> Result<Tally, String> {
     let payments = world.audit();
     let totals = [("seeds", 1), ("requests", REQUESTS), ("payments", payments)];
     let tally = machine::tally().into_iter().chain(totals.map(|(what, count)| (what.to_owned(), count))).collect();
-    world.state().model.broken.take().map_or(Ok(tally), Err)
+    let broken = world.state().model.broken.take();
+    broken.map_or(Ok(tally), |broken| Err(format!("{broken}. Its home is kept in {}", root.keep().display())))
 }
