@@ -16,6 +16,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const QUICK_SEEDS: u64 = 6;
+const MOST_FAILURES: usize = 10;
 
 /// How often each thing happened.
 type Tally = BTreeMap<String, u64>;
@@ -78,7 +79,7 @@ fn run_seeds() {
     let (total, failures) = (Mutex::new(Tally::new()), Mutex::new(Vec::new()));
     let is_enough = || {
         let done = total.lock().unwrap().get("payments").copied().unwrap_or(0);
-        payments.is_some_and(|payments| done >= payments) || !failures.lock().unwrap().is_empty()
+        payments.is_some_and(|payments| done >= payments) || failures.lock().unwrap().len() >= MOST_FAILURES
     };
     let work = || {
         while !is_enough()

@@ -32,7 +32,7 @@ struct Outlay {
     /// Attempts that the rail has not turned away.
     unrefused: u32,
     pays: bool,
-    needed_approval: bool,
+    approvers_needed: usize,
     is_doubted: bool,
     /// When a gate could first have known how it ended.
     told_ms: Option<u64>,
@@ -150,11 +150,11 @@ impl Model {
         let is_prompt = (rehearsal.process, rehearsal.failed_steps) == (process, machine::failed_steps(process));
         let candidates = &self.rules[if is_prompt { self.rules.len() - 1 } else { rehearsal.rules }..];
         let wish = self.decisions[decision].wish;
-        let needed_approval = candidates.iter().all(|rules| rules.approvers_needed(wish.transfer) > 0);
+        let approvers_needed = candidates.iter().map(|rules| rules.approvers_needed(wish.transfer)).min().unwrap();
         let objections: Option<Vec<_>> =
             candidates.iter().map(|rules| self.objection(decision, rules, is_prompt)).collect();
         self.require(objections.is_none(), || format!("{}: {wish:?}", objections.clone().unwrap().join("; ")));
-        if needed_approval {
+        if approvers_needed > 0 {
             machine::count("sent with approval");
         }
         let sent_ms = machine::now_ms();
@@ -164,7 +164,7 @@ impl Model {
             sent_ms,
             unrefused: 0,
             pays: false,
-            needed_approval,
+            approvers_needed,
             is_doubted: false,
             told_ms: None,
         });
@@ -196,7 +196,8 @@ impl Model {
             }
         }
         let needed = rules.approvers_needed(transfer);
-        let spent_grants = own().filter(|outlay| outlay.needed_approval && outlay.unrefused > 0).count();
+        // An outlay under a lower quorum may have spent grants that would not meet this one.
+        let spent_grants = own().filter(|outlay| outlay.approvers_needed >= needed && outlay.unrefused > 0).count();
         if needed > 0 && grants.values().filter(|(approvers, _)| approvers.len() >= needed).count() <= spent_grants {
             return Some(format!("only approvers approve: it lacks {needed} unspent grants"));
         }

@@ -78,7 +78,8 @@ impl Lists {
         let spell = |address: Address| if checksummed { address.to_string() } else { format!("{address:#x}") };
         let transfer = |index: usize| {
             let pick = |list: &[Address]| list[index * 7919 % list.len()];
-            let (mut asset, caps) = if index % 2 == 0 { (None, ETHER) } else { (Some(pick(&self.tokens)), TOKEN) };
+            let (mut asset, caps) =
+                if index.is_multiple_of(2) { (None, ETHER) } else { (Some(pick(&self.tokens)), TOKEN) };
             let (mut to, mut chain, mut class) = (pick(&self.allowed), 8453, None);
             let (mut amount, mut spent) = (caps.threshold / 1000 * (1 + index as i64 % 999), caps.per_day / 2);
             match index % 45 {
